@@ -1,0 +1,48 @@
+"""Bayesian calibration of near-infrared spectra."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, so that the command line starts at once.
+_EXPORTS = {
+    "io": ["read_spectra", "write_predictions"],
+    "splits": ["split"],
+    "preprocessing": [
+        "SNV",
+        "SavitzkyGolay",
+        "MSC",
+        "EMSC",
+        "Detrend",
+        "SelectRange",
+        "Resample",
+        "Absorbance",
+    ],
+    "models.gp": ["GPR", "Prior"],
+    "models.auto": ["AutoGPR"],
+    "models.linear": ["PLSR", "PCR", "choose_preprocessing"],
+    "models.lssvm": ["LSSVM"],
+    "models.file": ["load"],
+    "evaluation": ["compare", "repeated_splits", "learning_curve", "inference_study"],
+    "evaluation.drift": ["drift_study"],
+    "routine": ["validate", "decide", "monitor", "correct", "transfer", "select", "update"],
+}
+_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
+_SUBPACKAGES = ["datasets", "plots", "report"]
+
+__all__ = [*_MODULE_OF, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"bayescal.{name}")
+    if name in _MODULE_OF:
+        return getattr(import_module(f"bayescal.{_MODULE_OF[name]}"), name)
+    raise AttributeError(f"module 'bayescal' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
