@@ -1,0 +1,70 @@
+"""The command line.
+
+Each command is the module of its name in this package. Its docstring is the command's description,
+``add_arguments(parser)`` declares its options and ``run(args)`` does the work. Only the chosen
+command is imported, and it imports NumPy and the rest inside ``run``, so that help appears at once.
+A command reports bad input by raising ``ValueError``.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from bayescal import __version__
+
+COMMANDS = {
+    "demo": "calibrate on the bundled meat spectra, to see it work",
+    "inspect": "say what a file of spectra, or a model file, holds",
+    "fit": "fit a calibration and save it",
+    "predict": "predict new spectra, with intervals",
+    "compare": "compare the models on your data, in one report",
+    "validate": "test a calibration on independent samples",
+    "monitor": "chart check samples and drift, and correct bias",
+    "transfer": "move a calibration to another instrument",
+    "select": "choose the spectra most worth a laboratory value",
+    "update": "add new laboratory values to a calibration",
+}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    args = _parser(words[0]).parse_args(words)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            args.run(args)
+    except (ValueError, OSError, MemoryError) as error:
+        print(f"bayescal {args.command}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"bayescal {args.command}: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    return 0
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bayescal",
+        description="Bayesian calibration of near-infrared spectra.",
+        epilog="Run 'bayescal COMMAND --help' for a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"bayescal {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if name == chosen:
+            module = import_module(f"{__name__}.{name}")
+            command.description = module.__doc__
+            command.set_defaults(run=module.run)
+            module.add_arguments(command)
+    return parser
+
+
+def _show_warning(message: Warning | str, *_where: object, **_more: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
