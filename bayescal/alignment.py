@@ -10,8 +10,8 @@ from bayescal.spectra import Axis, Floats, Ints, listing
 _TOLERANCE_IN_CHANNELS = 0.02
 
 
-def align(values: Floats, found: Axis, wanted: Axis) -> Floats:
-    """The columns of ``values`` that a model on the axis ``wanted`` needs, in its order."""
+def align(values: Floats, found: Axis, wanted: Axis, owner: str) -> Floats:
+    """The columns of ``values`` that ``owner``, fitted on ``wanted``, needs, in its order."""
     for what, given, own in (
         ("axis unit", found.units, wanted.units),
         ("quantity", found.quantity, wanted.quantity),
@@ -22,6 +22,12 @@ def align(values: Floats, found: Axis, wanted: Axis) -> Floats:
                 f"Export them as {own}, or calibrate on {given}."
             )
     if found.values is None or wanted.values is None:
+        if found.size != wanted.size:
+            raise ValueError(
+                f"X has {found.size} features, but {owner} is expecting {wanted.size} features as "
+                "input. Give the same channels as in calibration; they can be matched by "
+                "wavelength only when both sets of spectra carry their wavelengths."
+            )
         return values
     if found.size == wanted.size and np.array_equal(found.values, wanted.values):
         return values

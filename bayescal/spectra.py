@@ -15,6 +15,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from bayescal.serialization import saveable
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
@@ -22,6 +24,7 @@ SAMPLE = "sample_id"
 WAVELENGTH = "wavelength"
 
 
+@saveable
 @dataclass(frozen=True, eq=False)
 class Axis:
     """What the columns of a block of spectra mean. ``values`` is None for a bare array."""
@@ -124,7 +127,7 @@ def row_labels(X: Any, n_rows: int) -> xr.Dataset:
     else:
         ids, columns = np.arange(n_rows), {}
     unique = unique_ids(ids)
-    if unique is not ids and not pd.Index(ids).is_unique and not isinstance(X, pd.DataFrame):
+    if isinstance(X, xr.DataArray) and unique is not ids:
         columns.setdefault("id", ids)
     elif isinstance(X, pd.DataFrame) and not pd.api.types.is_numeric_dtype(ids):
         # A repeated integer index is usually the trace of pd.concat, not of repeated scans.
@@ -133,7 +136,7 @@ def row_labels(X: Any, n_rows: int) -> xr.Dataset:
     return xr.Dataset(coords={SAMPLE: unique, **coords})
 
 
-def require_finite(values: Floats, X: Any, axis: Axis, first_row: int = 0) -> None:
+def require_finite(values: Floats, X: Any, axis: Axis, opening: str = "The") -> None:
     """Raise, naming the first bad sample and channel, unless every value is finite."""
     if np.isfinite(values.sum()):
         return
@@ -142,10 +145,10 @@ def require_finite(values: Floats, X: Any, axis: Axis, first_row: int = 0) -> No
         return
     row, column = np.argwhere(bad)[0]
     kind = "NaN" if np.isnan(values[row, column]) else "infinity"
-    sample = row_labels(X, first_row + len(values))[SAMPLE].values[first_row + row]
+    sample = row_labels(X, len(values))[SAMPLE].values[row]
     place = "channel" if axis.values is None else "wavelength"
     raise ValueError(
-        f"The spectra contain {kind}: first in sample {str(sample)!r} at {place} "
+        f"{opening} spectra contain {kind}: first in sample {str(sample)!r} at {place} "
         f"{axis.positions[column]:g}, {bad.any(axis=1).sum()} spectra in all. "
         "Remove those spectra, or leave those channels out."
     )
@@ -188,5 +191,27 @@ def per_row(values: Any, labels: xr.Dataset, name: str) -> NDArray[Any]:
 
 def listing(items: Sequence[Any] | NDArray[Any], limit: int = 5) -> str:
     """The first few items, for a message."""
-    shown = ", ".join(f"{item:g}" if isinstance(item, float) else str(item) for item in items[:limit])
+    shown = ", ".join(
+        f"{item:g}" if isinstance(item, float) else str(item) for item in items[:limit]
+    )
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
+
+
+def as_matrix(X: Any) -> tuple[Floats, Axis]:
+    """Finite spectra in the rows of an array, and their axis. It may be ``X``'s own memory."""
+    if isinstance(X, xr.Dataset):
+        raise ValueError("Got a whole Dataset where spectra were expected. Pass data.spectra.")
+    values = X
+    if isinstance(X, xr.DataArray):
+        values = np.atleast_2d(np.moveaxis(X.values, X.get_axis_num(channel_dim(X)), -1))
+    elif isinstance(X, np.ma.MaskedArray):
+        values = X.astype(float).filled(np.nan)
+    if not (
+        type(values) is np.ndarray and values.dtype == float and values.ndim == 2 and values.size
+    ):
+        from sklearn.utils import check_array  # slow to import, and readers do without it
+
+        values = check_array(values, dtype=np.float64, ensure_all_finite=False)
+    axis = axis_of(X if isinstance(X, xr.DataArray | pd.DataFrame) else values)
+    require_finite(values, X, axis)
+    return values, axis

@@ -1,0 +1,1 @@
+"""Preprocessing steps: scikit-learn transformers that keep labels."""

@@ -1,0 +1,28 @@
+"""Timing and reporting shared by the benchmarks. Run them alone on the machine."""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    """The median wall time of ``work``. The caller warms up first, on other data."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def report(work: str, ours: float, peer: float, target: float) -> None:
+    """Print one row of a Markdown table. ``target`` is the speed ratio to reach."""
+    ratio = peer / ours
+    verdict = "met" if ratio >= target else "MISSED"
+    print(
+        f"| {work} | {ours:.3g} s | {peer:.3g} s | {ratio:.3g}× | {target:g}× {verdict} |",
+        flush=True,
+    )
