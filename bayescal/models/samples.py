@@ -13,7 +13,14 @@ import xarray as xr
 from sklearn.exceptions import DataConversionWarning
 
 from bayescal.models import response as responses
-from bayescal.models.repeats import combine, exact_duplicates, first_rows, unmarked_repeats
+from bayescal.repeats import (
+    blank,
+    by_label,
+    combine,
+    exact_duplicates,
+    first_rows,
+    unmarked_repeats,
+)
 from bayescal.serialization import saveable
 from bayescal.spectra import (
     SAMPLE,
@@ -118,7 +125,7 @@ def collect_samples(
 
     if replicates is not None:
         marks = per_row(replicates, labels, "replicates")[rows]
-        sample, how = _by_label(marks), "as marked"
+        sample, how = by_label(marks), "as marked"
     else:
         sample, how = _replicates_unasked(spectra, references, labels, rows)
     first = first_rows(sample)
@@ -212,15 +219,6 @@ def _usable_rows(spectra: Floats, references: Floats, ids: np.ndarray) -> tuple[
     return np.flatnonzero(~(missing | duplicate)), notes
 
 
-def _blank(marks: np.ndarray) -> np.ndarray:
-    return pd.isna(marks) | (marks == "" if marks.dtype.kind in "OUT" else False)
-
-
-def _by_label(marks: np.ndarray, *also: np.ndarray) -> Ints:
-    """Rows with no label stand alone."""
-    return combine(marks, np.where(_blank(marks), np.arange(len(marks)), -1), *also)
-
-
 def _replicates_unasked(
     spectra: Floats, references: Floats, labels: xr.Dataset, rows: Ints
 ) -> tuple[Ints, str]:
@@ -228,7 +226,7 @@ def _replicates_unasked(
         return rows, ""
     if "id" in labels.coords:
         # Numbering often restarts each season, so an id alone does not make two rows one sample.
-        sample = _by_label(labels["id"].values[rows], references)
+        sample = by_label(labels["id"].values[rows], references)
         if sample.max() + 1 < len(rows):
             return sample, "same id and reference"
     sample = unmarked_repeats(spectra, references)
@@ -243,9 +241,9 @@ def _group_labels(
     if groups is None:
         return None
     marks = per_row(groups, labels, "groups")[rows]
-    if (blank := _blank(marks)).any():
+    if (empty := blank(marks)).any():
         raise ValueError(
-            f"groups is empty for sample(s) {listing(labels[SAMPLE].values[rows][blank])}. "
+            f"groups is empty for sample(s) {listing(labels[SAMPLE].values[rows][empty])}. "
             "Give every sample a group."
         )
     chosen = marks[first_rows(sample)]

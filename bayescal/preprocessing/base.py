@@ -97,3 +97,16 @@ class Chain:
 
 def _learns(step: Any) -> bool:
     return getattr(step, "learns", True)
+
+
+def require_integer(name: str, value: Any, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+
+
+def require_channels(axis: Axis, least: int, owner: str) -> None:
+    if axis.size < least:
+        raise ValueError(
+            f"{owner} needs at least {least} channels, but the spectra have {axis.size} "
+            "feature(s). Give it more channels, or leave the step out."
+        )

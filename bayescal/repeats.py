@@ -30,16 +30,35 @@ def first_rows(codes: Ints) -> Ints:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
+def blank(marks: np.ndarray) -> np.ndarray:
+    return pd.isna(marks) | (marks == "" if marks.dtype.kind in "OUT" else False)
+
+
+def by_label(marks: np.ndarray, *also: np.ndarray) -> Ints:
+    """Codes that are equal where the marks and ``also`` are. Rows with no mark stand alone."""
+    return combine(marks, np.where(blank(marks), np.arange(len(marks)), -1), *also)
+
+
+def join(*codings: Ints) -> Ints:
+    """Codes that are equal wherever a chain of equal codes, in any coding, links two rows."""
+    rows = np.arange(len(codings[0]))
+    pairs = [np.array([rows, first_rows(codes)[codes]]) for codes in codings]
+    return _connected(np.concatenate(pairs, axis=1), len(rows))
+
+
+def first_copies(spectra: Floats, *also: np.ndarray) -> Ints:
+    """For each row, the first row with exactly its spectrum and its values of ``also``."""
+    codes = combine(*also, spectra[:, spectra.shape[1] // 2])
+    first = np.arange(len(spectra))
+    seen: dict[tuple[int, bytes], int] = {}
+    for row in np.flatnonzero(np.bincount(codes)[codes] > 1):
+        first[row] = seen.setdefault((codes[row], (spectra[row] + 0.0).tobytes()), int(row))
+    return first
+
+
 def exact_duplicates(spectra: Floats, y: Floats) -> np.ndarray:
     """Which rows repeat an earlier row's spectrum and reference."""
-    codes = combine(y, spectra[:, spectra.shape[1] // 2])
-    duplicate = np.zeros(len(y), dtype=bool)
-    seen = set()
-    for row in np.flatnonzero(np.bincount(codes)[codes] > 1):
-        key = (y[row], (spectra[row] + 0.0).tobytes())
-        duplicate[row] = key in seen
-        seen.add(key)
-    return duplicate
+    return first_copies(spectra, y) != np.arange(len(y))
 
 
 def unmarked_repeats(spectra: Floats, y: Floats) -> Ints:
@@ -70,8 +89,11 @@ def unmarked_repeats(spectra: Floats, y: Floats) -> Ints:
         pairs.append(_linked(view, reference, tied))
     if not pairs:
         return alone
-    rows, partners = np.concatenate(pairs, axis=1)
-    links = coo_array((np.ones(len(rows)), (rows, partners)), shape=(len(y), len(y)))
+    return _connected(np.concatenate(pairs, axis=1), len(y))
+
+
+def _connected(pairs: Ints, n_rows: int) -> Ints:
+    links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), shape=(n_rows, n_rows))
     return combine(connected_components(links, directed=False)[1])
 
 

@@ -1,0 +1,77 @@
+"""Linear maps in which each output channel depends on a few neighbouring input channels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bayescal.serialization import saveable
+from bayescal.spectra import Axis, Floats, Ints
+
+# Dense tiles this wide waste some arithmetic on zeros, but run at the speed of BLAS.
+_TILE_CHANNELS = 32
+_TILE_ROWS = 256
+# A step this many times those on both sides of it is a gap, not a dropped channel or two.
+_GAP = 3.5
+
+
+@saveable
+@dataclass(frozen=True, eq=False)
+class Banded:
+    """Output channel j is ``weights[j]`` times the input channels from ``starts[j]`` on."""
+
+    starts: Ints
+    weights: Floats
+    n_inputs: int
+
+    def __call__(self, values: Floats) -> Floats:
+        if len(values) == 1:
+            return (self._sparse @ values[0])[None]
+        result = np.empty((len(values), len(self.starts)))
+        for start in range(0, len(values), _TILE_ROWS):
+            rows = slice(start, start + _TILE_ROWS)
+            for inputs, outputs, tile in self._tiles:
+                np.matmul(values[rows, inputs], tile, out=result[rows, outputs])
+        return result
+
+    @cached_property
+    def _sparse(self) -> csr_array:
+        n_outputs, width = self.weights.shape
+        columns = self.starts[:, None] + np.arange(width)
+        parts = (self.weights.ravel(), columns.ravel(), width * np.arange(n_outputs + 1))
+        return csr_array(parts, shape=(n_outputs, self.n_inputs))
+
+    @cached_property
+    def _tiles(self) -> list[tuple[slice, slice, Floats]]:
+        tiles, offsets = [], np.arange(self.weights.shape[1])
+        for first in range(0, len(self.starts), _TILE_CHANNELS):
+            outputs = slice(first, first + _TILE_CHANNELS)
+            starts = self.starts[outputs]
+            inputs = slice(starts.min(), starts.max() + len(offsets))
+            tile = np.zeros((inputs.stop - inputs.start, len(starts)))
+            columns = np.arange(len(starts))[:, None]
+            tile[starts[:, None] - inputs.start + offsets, columns] = self.weights[outputs]
+            tiles.append((inputs, outputs, tile))
+        return tiles
+
+
+def gaps(axis: Axis, owner: str) -> Ints:
+    """The channels that follow a gap in an axis, which must run in one direction."""
+    positions = axis.positions
+    steps = np.diff(positions) * np.sign(positions[-1] - positions[0])
+    if (turns := np.flatnonzero(~(steps > 0))).size:
+        before, after = positions[turns[0] : turns[0] + 2]
+        raise ValueError(
+            f"{owner} needs wavelengths that only rise or only fall, but {before:g} is followed "
+            f"by {after:g}. Drop the channels where detectors overlap, or put the channels in "
+            "order with .sortby('wavelength')."
+        )
+    if len(steps) < 3:
+        return np.empty(0, dtype=np.intp)
+    # The median of a few steps on each side, so that a change of resolution is not a gap.
+    sides = np.lib.stride_tricks.sliding_window_view(np.pad(steps, 3, "reflect"), 3)
+    usual = np.median(sides, axis=1)
+    return 1 + np.flatnonzero(steps > _GAP * np.maximum(usual[:-4], usual[4:]))
