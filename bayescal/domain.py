@@ -1,33 +1,189 @@
-"""Limits within which a calibration can be trusted."""
+"""Limits within which a calibration can be trusted.
+
+Every limit is set from cross-validated values: a calibration spectrum lies closer to a space that
+it helped to build than a new spectrum does.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from scipy import linalg
 
+from bayescal.kernels import squared_norms
 from bayescal.serialization import saveable
 from bayescal.spectra import Floats, Ints
 
 #: Reason i is bit i of a flag.
-REASONS = ("spectral residual", "score distance", "predictive variance", "outside calibrated range")
+REASONS = (
+    "spectral residual",
+    "score distance",
+    "predictive variance",
+    "outside calibrated range",
+    "flat or saturated",
+)
+#: The columns of :meth:`Space.distances`.
+DISTANCES = ("score_distance", "minor_score_distance", "spectral_residual", "largest_residual")
+
+_MAX_COMPONENTS = 40
+_LEADING_COMPONENTS = 8
+_MAX_ROWS = 2000
+_FOLDS = 5
+#: The share of ordinary spectra that one limit may flag.
+_FALSE_ALARMS = 0.012
+#: Variation below this share of the whole is rounding, however regular the calibration spectra.
+_RESOLUTION = 1e-4
+#: A distance is never unusual below this, in standard deviations. It matters for noiseless data.
+_LEAST_LIMITS = np.array([2.0, 1.0, 1.0, 4.0])
+#: An interval less than this many times the usual width is not worth a flag.
+_LEAST_SD_RATIO = 1.25
+#: A flat spectrum has less than this share of the lowest ordinary contrast.
+_FLAT_SHARE = 0.3
+#: Rounding alone may put this share of the channels at a spectrum's highest or lowest value.
+_TIED_SHARE = 0.02
+
+
+@saveable
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Principal components of spectra, with each channel weighted by the inverse of its noise.
+
+    Without the weights, a noisy end of the range would hide a fault anywhere else.
+    """
+
+    mean: Floats
+    weights: Floats
+    #: (channels, components)
+    loadings: Floats
+    score_sd: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats, n_components: int) -> Self:
+        mean = rows.mean(axis=0)
+        centred = rows - mean
+        floor = _RESOLUTION * (centred.std() or np.abs(mean).max() or 1.0)
+        loadings, _ = _principal_axes(centred, n_components)
+        noise = np.mean((centred - centred @ loadings @ loadings.T) ** 2, axis=0)
+        weights = 1.0 / np.sqrt(noise + 0.25 * np.median(noise) + floor**2)
+        loadings, score_sd = _principal_axes(centred * weights, n_components)
+        return cls(mean, weights, loadings, np.maximum(score_sd, 1.0))
+
+    def distances(self, rows: Floats) -> Floats:
+        """One column for each of ``DISTANCES``, in standard deviations of the calibration."""
+        residuals = rows - self.mean
+        residuals *= self.weights
+        scores = residuals @ self.loadings
+        residuals -= scores @ self.loadings.T
+        scores /= self.score_sd
+        # Kept apart, so that many small components do not dilute an extreme leading score.
+        blocks = (*np.hsplit(scores, [_LEADING_COMPONENTS]), residuals)
+        spreads = [np.sqrt(squared_norms(block) / max(block.shape[1], 1)) for block in blocks]
+        return np.column_stack([*spreads, np.abs(residuals, out=residuals).max(axis=1)])
 
 
 @saveable
 @dataclass(frozen=True, eq=False)
 class Domain:
+    """What is ordinary for a calibration's spectra, and for its predictions."""
+
+    space: Space
+    #: The calibration's cross-validated distances, and the limit for each column.
+    distances: Floats
+    distance_limits: Floats
+    least_contrast: float
+    most_clipped: float
+    largest_sd: float
     lowest: float
     highest: float
-    largest_sd: float
 
     def flags(self, spectra: Floats, features: Floats, estimate: Floats, sd: Floats) -> Ints:
         """For each spectrum, a bit for each reason. ``sd`` is on the response scale."""
-        outside = (estimate < self.lowest) | (estimate > self.highest)
-        return 4 * (sd > self.largest_sd) + 8 * outside
+        # Negated, so that NaN from a step that could not handle the spectrum is flagged too.
+        beyond = ~(self.space.distances(features) <= self.distance_limits)
+        contrast, clipped = _contrast_and_clipping(spectra)
+        reasons = (
+            beyond[:, 1:].any(axis=1),
+            beyond[:, 0],
+            sd > self.largest_sd,
+            (estimate < self.lowest) | (estimate > self.highest),
+            (contrast < self.least_contrast) | (clipped > self.most_clipped),
+        )
+        return np.column_stack(reasons) @ (1 << np.arange(len(REASONS)))
+
+
+def representative_rows(n_rows: int) -> Ints:
+    """Rows enough to set limits from. A large library needs no more."""
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:_MAX_ROWS])
 
 
 def fit_domain(
-    spectra: Floats, features: Floats, references: Floats, estimate: Floats, sd: Floats
+    spectra: Floats,
+    features: Floats,
+    groups: Ints | None,
+    references: Floats,
+    estimate: Floats,
+    sd: Floats,
 ) -> Domain:
-    """Limits from the calibration spectra (as measured, and preprocessed) and out-of-fold results."""
-    return Domain(float(references.min()), float(references.max()), float(np.max(sd)))
+    """Limits from calibration spectra (as measured, and preprocessed) and out-of-fold results.
+
+    ``groups`` labels the rows of ``spectra`` and ``features``, which may be fewer than the rest.
+    """
+    n_components = max(1, min(_MAX_COMPONENTS, len(features) // 4, features.shape[1] // 3))
+    distances = np.empty((len(features), len(DISTANCES)))
+    folds = _folds(len(features), groups)
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        space = Space.fit(features[~held_out], n_components)
+        distances[held_out] = space.distances(features[held_out])
+    # A small set's extremes are soon passed by chance, and by less than the model can tell.
+    error = np.sqrt(np.mean((estimate - references) ** 2))
+    margin = 2.0 * min(error, np.ptp(references) / (len(references) - 1))
+    contrast, clipped = _contrast_and_clipping(spectra)
+    return Domain(
+        Space.fit(features, n_components),
+        distances,
+        distance_limits=np.maximum(_upper_limit(distances), _LEAST_LIMITS),
+        least_contrast=_FLAT_SHARE * float(np.quantile(contrast, 0.02)),
+        most_clipped=2.0 * float(np.quantile(clipped, 0.98)) + _TIED_SHARE * spectra.shape[1],
+        largest_sd=float(max(_upper_limit(sd), _LEAST_SD_RATIO * np.median(sd))),
+        lowest=float(references.min() - margin),
+        highest=float(references.max() + margin),
+    )
+
+
+def _contrast_and_clipping(spectra: Floats) -> tuple[Floats, Ints]:
+    """Each spectrum's range, and how many of its channels lie exactly at an end of that range."""
+    low, high = spectra.min(axis=1, keepdims=True), spectra.max(axis=1, keepdims=True)
+    return (high - low)[:, 0], np.count_nonzero((spectra == low) | (spectra == high), axis=1)
+
+
+def _folds(n_rows: int, groups: Ints | None) -> Ints:
+    labels = np.arange(n_rows) if groups is None or np.ptp(groups) == 0 else groups
+    _, unit = np.unique(labels, return_inverse=True)
+    return np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _FOLDS
+
+
+def _upper_limit(values: Floats) -> Floats:
+    """What a new value exceeds with probability ``_FALSE_ALARMS``, if the tail is a power law.
+
+    The tail is fitted to two quantiles, so that a few faulty calibration spectra do not set the
+    limit, and so that a small set gets one beyond its largest value.
+    """
+    near, far = 0.4, 0.07
+    low, high = np.quantile(np.log(np.maximum(values, 1e-300)), [1 - near, 1 - far], axis=0)
+    slope = (high - low) / np.log(near / far)
+    # An estimated exponential tail predicts as a Lomax one, which is longer when values are few.
+    count = 0.1 * len(values) + 0.5
+    return np.exp(high + slope * count * ((far / _FALSE_ALARMS) ** (1 / count) - 1))
+
+
+def _principal_axes(centred: Floats, n_components: int) -> tuple[Floats, Floats]:
+    """Leading loadings and score deviations, by two rounds of subspace iteration."""
+    size = min(n_components, *centred.shape)
+    axes = centred.T @ np.random.default_rng(0).standard_normal((len(centred), size))
+    axes = linalg.qr(axes, mode="economic", check_finite=False)[0]
+    basis = linalg.qr(centred @ axes, mode="economic", check_finite=False)[0]
+    loadings, singular, _ = linalg.svd(centred.T @ basis, full_matrices=False, check_finite=False)
+    return loadings, singular / np.sqrt(len(centred))

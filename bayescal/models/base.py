@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from bayescal.alignment import align
-from bayescal.domain import REASONS, Domain, fit_domain
+from bayescal.domain import REASONS, Domain, fit_domain, representative_rows
 from bayescal.files import PathLike
 from bayescal.models import response as responses
 from bayescal.models import results
@@ -294,11 +294,21 @@ class Calibration(RegressorMixin, BaseEstimator):
     def domain_(self) -> Domain:
         self._require_fitted()
         if "domain" not in self._on_demand:
-            spectra, references = self.samples_.spectra, self.samples_.references
-            estimate = self.out_of_fold_.moments()[0]
-            sd = np.sqrt(self.out_of_fold_.latent_moments()[1])
-            domain = fit_domain(spectra, self._features(spectra), references, estimate, sd)
-            self._on_demand["domain"] = domain
+            samples, rows = self.samples_, representative_rows(len(self.samples_))
+            spectra = samples.spectra[rows]
+            if samples.scans is not None and samples.scan_rows is not None:
+                # New spectra are single scans, which are noisier than the averages.
+                scan = np.full(len(samples), -1)
+                scan[samples.scan_rows] = np.arange(len(samples.scans))
+                spectra = np.where(scan[rows, None] < 0, spectra, samples.scans[scan[rows]])
+            self._on_demand["domain"] = fit_domain(
+                spectra,
+                self._features(spectra),
+                None if samples.groups is None else samples.groups[rows],
+                samples.references,
+                estimate=self.out_of_fold_.moments()[0],
+                sd=np.sqrt(self.out_of_fold_.latent_moments()[1]),
+            )
         return self._on_demand["domain"]
 
     @property
