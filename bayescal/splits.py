@@ -278,18 +278,3 @@ def _by_column(
             f"samples: {listing(labels[SAMPLE].values[shared])}. replicates=False leaves them."
         )
     return chosen | shared, held_out & ~shared
-
-
-def assign_folds(
-    n_samples: int, n_folds: int, rng: np.random.Generator, groups: Ints | None = None
-) -> Ints:
-    """Each sample's fold. Groups stay whole, and there are fewer folds if there is no more."""
-    if groups is None:
-        return rng.permutation(n_samples) % n_folds
-    sizes = np.bincount(groups)
-    shuffled = rng.permutation(len(sizes))
-    fold_of, filled = np.empty_like(sizes), np.zeros(min(n_folds, len(sizes)), dtype=np.intp)
-    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
-        fold_of[group] = fold = filled.argmin()
-        filled[fold] += sizes[group]
-    return fold_of[groups]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -110,3 +110,8 @@ def require_channels(axis: Axis, least: int, owner: str) -> None:
             f"{owner} needs at least {least} channels, but the spectra have {axis.size} "
             "feature(s). Give it more channels, or leave the step out."
         )
+
+
+def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name}={value!r} is unknown. Choose from {', '.join(choices)}.")

@@ -1,0 +1,5 @@
+"""Linear calibrations on factors."""
+
+from bayescal.models.linear.estimators import PCR, PLSR
+
+__all__ = ["PCR", "PLSR"]
