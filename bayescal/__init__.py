@@ -26,7 +26,9 @@ _EXPORTS = {
     "models.linear": ["PLSR", "PCR", "choose_preprocessing"],
     "models.lssvm": ["LSSVM"],
     "models.file": ["load"],
-    "evaluation": ["compare", "repeated_splits", "learning_curve", "inference_study"],
+    "evaluation.comparison": ["compare"],
+    "evaluation.studies": ["repeated_splits", "learning_curve", "inference_study"],
+    "evaluation.tables": ["load_result"],
     "evaluation.drift": ["drift_study"],
     "routine": ["validate", "decide", "monitor", "correct", "transfer", "select", "update"],
 }

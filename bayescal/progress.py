@@ -12,4 +12,6 @@ def progress(items: Iterable[Any] | None, description: str, total: int | None = 
     """A tqdm bar over ``items`` on standard error. ``TQDM_DISABLE=1`` turns all of them off."""
     from tqdm import tqdm
 
-    return tqdm(items, desc=description, total=total, delay=_DELAY_SECONDS, leave=False)
+    return tqdm(
+        items, desc=description, total=total, delay=_DELAY_SECONDS, mininterval=0.5, leave=False
+    )

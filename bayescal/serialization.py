@@ -26,6 +26,10 @@ _PROVIDERS = (
 )
 
 
+class Cache(dict[str, Any]):
+    """Values that their owner can compute again. It is saved empty."""
+
+
 def saveable[T: type](cls: T) -> T:
     """Class decorator: let instances go into a model file."""
     _REGISTRY[cls.__name__] = cls
@@ -64,6 +68,8 @@ class Encoder:
             return [self.encode(item) for item in value]
         if isinstance(value, tuple | range):
             return {"tuple": self.encode(list(value))}
+        if isinstance(value, Cache):
+            return {"cache": None}
         if isinstance(value, Mapping):
             return {"dict": [[self.encode(k), self.encode(v)] for k, v in value.items()]}
         if isinstance(value, np.random.RandomState | np.random.Generator):
@@ -106,6 +112,8 @@ def decode(data: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
             return [decode(item, arrays) for item in data]
         case {"tuple": items}:
             return tuple(decode(items, arrays))
+        case {"cache": None}:
+            return Cache()
         case {"dict": pairs}:
             return dict(decode(pairs, arrays))
         case {"times": items, "dtype": dtype}:

@@ -97,7 +97,7 @@ def make_dataset(
     units: str | None = None,
     quantity: str | None = None,
 ) -> xr.Dataset:
-    """Spectra with their ids and descriptive columns, as the Dataset that bayescal passes around."""
+    """Spectra with their ids and descriptive columns, as bayescal's Dataset."""
     values = np.asarray(values, dtype=float)
     coords: dict[str, Any] = {
         WAVELENGTH: Axis(values.shape[1], np.asarray(wavelength, dtype=float), units).coordinate(),

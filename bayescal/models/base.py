@@ -23,6 +23,7 @@ from bayescal.models.distribution import Mixture
 from bayescal.models.file import save_model
 from bayescal.models.samples import Samples, collect_samples
 from bayescal.preprocessing.base import Chain
+from bayescal.serialization import Cache
 from bayescal.spectra import Axis, Floats, as_matrix, listing, require_finite
 
 logger = logging.getLogger("bayescal")
@@ -129,7 +130,7 @@ class Calibration(RegressorMixin, BaseEstimator):
     def _fit_in_place(self, samples: Samples, **options: Any) -> None:
         self.seed_ = results.seed_from(self.random_state)
         rng = np.random.default_rng(self.seed_)
-        self._on_demand: dict[str, Any] = {}
+        self._on_demand: dict[str, Any] = Cache()
         self.versions_ = results.versions()
         self.samples_ = samples = self._screen(samples, rng)
         self.n_features_in_ = samples.axis.size

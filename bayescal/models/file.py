@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from bayescal.files import PathLike, atomic_path
-from bayescal.serialization import Encoder, decode
+from bayescal.serialization import Cache, Encoder, decode
 
 FORMAT_VERSION = 1
 _SPECTRA = "constant_data/spectra"
@@ -69,7 +69,7 @@ def load(path: PathLike) -> Any:
         model = decode(json.loads(arrays["state"].tobytes()), arrays)
     except (KeyError, ValueError) as error:
         raise _damaged(path, error) from error
-    model._on_demand["idata"] = tree.drop_nodes("model")
+    model._on_demand = Cache(model._on_demand, idata=tree.drop_nodes("model"))
     return model
 
 

@@ -59,6 +59,11 @@ def draws_dataset(
     )
 
 
+def observed_data(samples: Samples) -> xr.Dataset:
+    attrs = {"long_name": samples.target, **units_of(samples)}
+    return xr.Dataset({"y": (SAMPLE, samples.references, attrs)}, {SAMPLE: samples.ids})
+
+
 def suspect_references(out_of_fold: Mixture, y: Floats) -> np.ndarray:
     """Which references lie further from their out-of-fold estimate than chance allows."""
     mean, variance = out_of_fold.latent_moments()
@@ -81,9 +86,7 @@ def fit_tree(model: Any, groups: dict[str, xr.Dataset], rng: np.random.Generator
             constant[name] = (SAMPLE, column.astype(str) if column.dtype == object else column)
     estimate, sd = out_of_fold.moments()
     shared = {
-        "observed_data": xr.Dataset(
-            {"y": (SAMPLE, samples.references, {"long_name": samples.target, **units})}, ids
-        ),
+        "observed_data": observed_data(samples),
         "constant_data": constant,
         "cross_validation": xr.Dataset(
             {

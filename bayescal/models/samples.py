@@ -53,6 +53,8 @@ class Samples:
     group_labels: np.ndarray | None = None
     #: The laboratory's standard deviation, in the units of the references.
     reference_sd: Floats | None = None
+    #: Each sample's noise variance relative to a typical one's, for a GP that knows it.
+    noise_scale: Floats | None = None
     #: The single scans of those samples that have several, and each scan's row above.
     scans: Floats | None = None
     scan_rows: Ints | None = None
@@ -89,7 +91,14 @@ class Samples:
         """The samples at the distinct positions ``rows``."""
         changes: dict[str, Any] = {
             name: getattr(self, name)[rows]
-            for name in ("spectra", "references", "ids", "group_labels", "reference_sd")
+            for name in (
+                "spectra",
+                "references",
+                "ids",
+                "group_labels",
+                "reference_sd",
+                "noise_scale",
+            )
             if getattr(self, name) is not None
         }
         if self.scans is not None and self.scan_rows is not None:
@@ -105,6 +114,28 @@ class Samples:
         return xr.DataArray(self.spectra, coords, (SAMPLE, WAVELENGTH), "spectra", attrs)
 
 
+def physical_samples(
+    spectra: Floats, y: Any, labels: xr.Dataset, replicates: Any = None
+) -> tuple[Floats, Ints, Ints, list[str]]:
+    """The usable rows' references, positions and sample codes, and notes on the rest."""
+    ids = labels[SAMPLE].values
+    references = _numbers(y, labels, "y")
+    rows, notes = _usable_rows(spectra, references, ids)
+    if len(rows) < len(ids):
+        spectra, references = spectra[rows], references[rows]
+    if replicates is not None:
+        sample, how = by_label(per_row(replicates, labels, "replicates")[rows]), "as marked"
+    else:
+        sample, how = _replicates_unasked(spectra, references, labels, rows)
+    counts = np.bincount(sample)
+    if (repeated := counts > 1).any():
+        notes.append(
+            f"Treated {counts[repeated].sum()} scans as replicates of {repeated.sum()} samples "
+            f"({how}): {listing(ids[rows[first_rows(sample)[repeated]]])}."
+        )
+    return references, rows, sample, notes
+
+
 def collect_samples(
     X: Any,
     y: Any,
@@ -118,16 +149,9 @@ def collect_samples(
     _require_distinct(axis)
     labels = row_labels(X, len(spectra))
     ids = labels[SAMPLE].values
-    references = _numbers(y, labels, "y")
-    rows, notes = _usable_rows(spectra, references, ids)
-    spectra, references = spectra.take(rows, axis=0), references[rows]
+    references, rows, sample, notes = physical_samples(spectra, y, labels, replicates)
+    spectra = spectra.take(rows, axis=0)
     responses.require_valid(response, references, ids[rows])
-
-    if replicates is not None:
-        marks = per_row(replicates, labels, "replicates")[rows]
-        sample, how = by_label(marks), "as marked"
-    else:
-        sample, how = _replicates_unasked(spectra, references, labels, rows)
     first = first_rows(sample)
     if len(first) < MIN_SAMPLES:
         raise ValueError(
@@ -139,10 +163,6 @@ def collect_samples(
         counts = np.bincount(sample)
         repeated = counts[sample] > 1
         scans, scan_rows = spectra[repeated], sample[repeated]
-        notes.append(
-            f"Treated {len(scans)} scans as replicates of {np.sum(counts > 1)} samples ({how}): "
-            f"{listing(ids[rows[first[counts > 1]]])}."
-        )
         means = pd.DataFrame(spectra).groupby(sample).mean().to_numpy()
         spectra = np.array(means, order="C")
         references = (
