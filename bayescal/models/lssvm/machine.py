@@ -1,0 +1,75 @@
+"""An LS-SVM solved at given γ and ℓ."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from bayescal.kernels import kernel_less_one, squared_distances, squared_norms
+from bayescal.models.lssvm.system import inverse_block
+from bayescal.serialization import saveable
+from bayescal.spectra import Floats
+
+
+@saveable
+class Machine:
+    """Predictions b + Σ αᵢ k(x, xᵢ), and their leverage.
+
+    The leverage of x is γ times the variance that the GP of the same mean gives its prediction.
+    With a linear kernel, that would be the leverage of ridge regression.
+    """
+
+    def __init__(self, X: Floats, y: Floats, length_scale: float, ridge: float) -> None:
+        self.length_scale, self.ridge = length_scale, ridge
+        self.centre = X.mean(axis=0)
+        self.support = X - self.centre
+        kernel = self._kernel(self.support)
+        self.kernel_means = kernel.mean(axis=0)
+        self.inverse = inverse_block(kernel, ridge)
+        self.alpha = self.inverse @ (y - y.mean())
+        self.intercept = float(y.mean() - self.kernel_means @ self.alpha)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """Left out of a model file, which it would dominate."""
+        return inverse_block(self._kernel(self.support), self.ridge)
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return squared_norms(self.support)
+
+    def _kernel(self, *rows: Floats) -> Floats:
+        """k − 1. The α sum to zero, so the constant changes no prediction."""
+        return kernel_less_one("rbf", squared_distances(*rows), self.length_scale)
+
+    def _to_support(self, X: Floats) -> Floats:
+        return self._kernel(X - self.centre, self.support, self._norms)
+
+    def predict(self, X: Floats) -> Floats:
+        return self._to_support(X) @ self.alpha + self.intercept
+
+    def predict_with_leverage(self, X: Floats) -> tuple[Floats, Floats]:
+        kernel = self._to_support(X)
+        mean = kernel @ self.alpha + self.intercept
+        own = 2 * self._relative_to_average(kernel)
+        variance = own - np.vecdot(kernel @ self.inverse, kernel)
+        return mean, np.maximum(variance / self.ridge, 0.0)
+
+    def leverage_matrix(self, X: Floats) -> Floats:
+        """The covariance of the predictions, whose diagonal is their leverage."""
+        kernel = self._to_support(X)
+        own = self._relative_to_average(kernel)
+        covariance = self._kernel(X - self.centre) + own + own[:, None]
+        covariance -= kernel @ self.inverse @ kernel.T
+        return covariance / self.ridge
+
+    def _relative_to_average(self, kernel: Floats) -> Floats:
+        """Make ``kernel``, in place, the covariance of f(x) − ȳ with the references.
+
+        Returns each row's half of the prior variance of f(x) − ȳ, in which the intercept cancels.
+        """
+        half = (self.kernel_means.mean() + self.ridge / len(self.alpha)) / 2 - kernel.mean(axis=1)
+        kernel -= self.kernel_means
+        kernel -= kernel.mean(axis=1, keepdims=True)
+        return half

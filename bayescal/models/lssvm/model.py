@@ -1,0 +1,166 @@
+"""The least-squares support vector machine as a calibration model."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayescal.folds import assign_folds, fold_rows
+from bayescal.kernels import median_distance, squared_distances
+from bayescal.memory import require_memory
+from bayescal.models.base import Calibration
+from bayescal.models.classical import MIN_DF, error_scale, student_draws
+from bayescal.models.distribution import Mixture
+from bayescal.models.lssvm.machine import Machine
+from bayescal.models.lssvm.system import FoldErrors
+from bayescal.models.lssvm.tuning import SearchSpace, tune
+from bayescal.models.results import N_DRAWS
+from bayescal.models.samples import Samples
+from bayescal.preprocessing.base import Chain
+from bayescal.serialization import saveable
+from bayescal.spectra import SAMPLE, Floats
+
+#: Square matrices that are alive at once, with tenfold and with leave-one-out errors.
+_MATRICES, _MATRICES_FOR_LOO = 5, 8
+
+
+@saveable
+class LSSVM(Calibration):
+    """Least-squares support vector machine with an intercept and the kernel exp(−d² / 2ℓ²).
+
+    Parameters
+    ----------
+    noise_precision : float, optional
+        γ, the weight of the errors against smoothness. Tuned when None.
+    length_scale : float, optional
+        ℓ, in the units of the preprocessed spectra. Tuned when None.
+    cv : int or "loo"
+        Folds of the cross-validated error that tuning minimises.
+    preprocess : list of steps, optional
+    response : {"identity", "log", "sqrt"}
+        The scale on which the references are modelled.
+    random_state : int, optional
+        Seed of the folds and of the annealing.
+
+    Attributes
+    ----------
+    noise_precision_, length_scale_ : float
+    dual_coef_ : numpy.ndarray
+        α, one for each calibration sample.
+    intercept_ : float
+    folds_ : numpy.ndarray
+        Each calibration sample's fold.
+    """
+
+    def __init__(
+        self,
+        *,
+        noise_precision: float | None = None,
+        length_scale: float | None = None,
+        cv: int | str = 10,
+        preprocess: Any = None,
+        response: str = "identity",
+        random_state: Any = None,
+    ) -> None:
+        self.noise_precision = noise_precision
+        self.length_scale = length_scale
+        self.cv = cv
+        self.preprocess = preprocess
+        self.response = response
+        self.random_state = random_state
+
+    def _fit(self, samples: Samples, features: Floats, rng: np.random.Generator) -> Mixture:
+        y, n = samples.y, len(samples)
+        self.folds_ = assign_folds(n, self.cv, rng, samples.groups)
+        self._check_request(n)
+        given_ridge = self.noise_precision and 1 / self.noise_precision
+        space = SearchSpace(median_distance(features), self.length_scale, given_ridge)
+        distances = squared_distances(features - features.mean(axis=0))
+        self.length_scale_, ridge = tune(distances, y, self.folds_, space, rng)
+        self.noise_precision_ = 1 / ridge
+        try:
+            self.machine_ = Machine(features, y, self.length_scale_, ridge)
+            if self.preprocess_.learns:
+                estimate, leverage = self._refitted(samples)
+            else:
+                errors, inverse = FoldErrors(distances, y, self.folds_), self.machine_.inverse
+                estimate = y - errors.residuals(inverse)
+                leverage = np.maximum(errors.variances(inverse) / ridge - 1, 0.0)
+        except np.linalg.LinAlgError:
+            raise ValueError(
+                f"With noise_precision={1 / ridge:g} and length_scale={self.length_scale_:g}, the "
+                "LS-SVM's equations are singular. Lower noise_precision, or leave both as None."
+            ) from None
+        spread = np.sqrt(1 + leverage)
+        self.error_scale_, self.df_ = (
+            error_scale(y - estimate, spread, y),
+            float(max(n - 3, MIN_DF)),
+        )
+        return Mixture.single(estimate, self.error_scale_ * spread, self.df_)
+
+    def _check_request(self, n: int) -> None:
+        for name in ("noise_precision", "length_scale"):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
+                raise ValueError(
+                    f"{name} is {value!r}. Give a positive number, or None to tune it."
+                )
+        require_memory(
+            8 * n**2 * (_MATRICES_FOR_LOO if self.cv == "loo" else _MATRICES),
+            f"An LS-SVM of {n:,} samples",
+            "Use GPR, which turns to inducing points on large sets, or PLSR.",
+        )
+
+    def _refitted(self, samples: Samples) -> Floats:
+        """Out-of-fold predictions and leverages, with the preprocessing fitted in each fold."""
+        result = np.empty((2, len(samples)))
+        for fold, rows in enumerate(fold_rows(self.folds_)):
+            spectra, y = samples.spectra[self.folds_ != fold], samples.y[self.folds_ != fold]
+            chain = Chain(self.preprocess, spectra, samples.axis, y)
+            machine = Machine(chain.apply(spectra), y, self.length_scale_, self.machine_.ridge)
+            result[:, rows] = machine.predict_with_leverage(chain.apply(samples.spectra[rows]))
+        return result
+
+    def _mean(self, features: Floats) -> Floats:
+        return self.machine_.predict(features)
+
+    def _distribution(self, features: Floats) -> Mixture:
+        mean, leverage = self.machine_.predict_with_leverage(features)
+        return Mixture.single(mean, self.error_scale_ * np.sqrt(1 + leverage), self.df_)
+
+    def _joint_draws(self, features: Floats, rng: np.random.Generator) -> Floats:
+        n = len(features)
+        require_memory(
+            8 * n**2 * 4, f"Joint draws for {n:,} spectra", "Draw for one lot at a time."
+        )
+        values, vectors = np.linalg.eigh(self.machine_.leverage_matrix(features))
+        spread = self.error_scale_ * np.sqrt(1 + np.maximum(values, 0.0))
+        errors = (spread * rng.standard_normal((N_DRAWS, n))) @ vectors.T
+        return student_draws(self._mean(features), errors, self.df_, rng)
+
+    def _result_groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        solution = {
+            "noise_precision": self.noise_precision_,
+            "length_scale": self.length_scale_,
+            "intercept": self.intercept_,
+            "dual_coef": (SAMPLE, self.dual_coef_),
+        }
+        return {"solution": xr.Dataset(solution, {SAMPLE: self.samples_.ids})}
+
+    def _describe(self) -> list[str]:
+        return [
+            f"{name}: {getattr(self, name + '_'):.4g}, "
+            + ("tuned by cross-validation" if getattr(self, name) is None else "as given")
+            for name in ("noise_precision", "length_scale")
+        ]
+
+    @property
+    def dual_coef_(self) -> Floats:
+        return self.machine_.alpha
+
+    @property
+    def intercept_(self) -> float:
+        return self.machine_.intercept
