@@ -9,6 +9,7 @@ A command reports bad input by raising ``ValueError``.
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -35,10 +36,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     args = _parser(words[0]).parse_args(words)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # not every console can show every id
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             args.run(args)
+    except BrokenPipeError:
+        return 1
     except (ValueError, OSError, MemoryError) as error:
         print(f"bayescal {args.command}: error: {error}", file=sys.stderr)
         return 1

@@ -5,13 +5,27 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_READING_OPTIONS: dict[str, dict[str, Any]] = {
+    "sheet": {"metavar": "NAME", "help": "the sheet, if several hold spectra"},
+    "block": {"metavar": "NAME", "help": "the set of spectra, if a file holds several"},
+    "id_column": {"metavar": "COLUMN", "help": "the column of sample ids"},
+    "layout": {"choices": ["rows", "columns"], "help": "which way the spectra lie in a table"},
+    "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark, . or ,"},
+    "encoding": {"metavar": "NAME", "help": "the text's encoding, such as cp1251"},
+    "units": {"choices": ["nm", "cm-1"], "help": "the axis unit, if the file does not say"},
+    "quantity": {
+        "choices": ["absorbance", "reflectance", "transmittance"],
+        "help": "what was measured, if the file does not say",
+    },
+}
 
-def add_reading_options(parser: argparse.ArgumentParser) -> None:
+
+def add_reading_options(parser: argparse.ArgumentParser, references: bool = True) -> None:
     """Declare ``--where`` and the options of ``read_spectra``."""
     group = parser.add_argument_group("reading spectra")
     group.add_argument(
@@ -21,6 +35,12 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN=VALUE",
         help="use only these rows, such as instrument=1, set=C,M or 'year<2013'; may be repeated",
     )
+    if references:
+        group.add_argument(
+            "--references", metavar="FILE", help="a table or sheet of laboratory values, to join"
+        )
+    for name, settings in _READING_OPTIONS.items():
+        group.add_argument(flag(name), **settings)
 
 
 def add_target_option(parser: argparse.ArgumentParser, required: bool = True) -> None:
@@ -30,21 +50,49 @@ def add_target_option(parser: argparse.ArgumentParser, required: bool = True) ->
     )
 
 
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _READING_OPTIONS}
+
+
 def read(
-    source: str | Sequence[str], args: argparse.Namespace, where: Sequence[str] | None = None
+    source: str | Sequence[str],
+    args: argparse.Namespace,
+    where: Sequence[str] | None = None,
+    references: bool = True,
 ) -> xr.Dataset:
     """Spectra read with the reading options. ``where`` takes the place of ``--where``."""
     from bayescal.io import read_spectra, select_rows
 
-    path = source if isinstance(source, str) else source[0]
-    return select_rows(read_spectra(path), args.where if where is None else where)
+    table = getattr(args, "references", None) if references else None
+    data = read_spectra(source, references=table, **reading_options(args))
+    return select_rows(data, args.where if where is None else where)
 
 
 def check_outputs(
-    outputs: Iterable[str | None], inputs: Iterable[str | None], args: argparse.Namespace
+    outputs: Iterable[str | Path | None],
+    inputs: Iterable[str | Path | Sequence[str] | None],
+    args: argparse.Namespace,
 ) -> None:
     """Before any work, refuse an output that is one of the inputs or cannot be written."""
-    sources = [Path(name) for name in inputs if name]
-    for output in map(Path, filter(None, outputs)):
-        if output.exists() and any(s.exists() and output.samefile(s) for s in sources):
-            raise ValueError(f"{output} is an input of this command. Choose another output name.")
+    from bayescal.files import atomic_path
+    from bayescal.io.paths import list_files
+
+    sources = [file for source in inputs if source for file in list_files(source)]
+    if table := getattr(args, "references", None):
+        sources += [Path(name).expanduser() for name in (table, table.rpartition("#")[0])]
+    paths = [Path(output).expanduser() for output in outputs if output]
+    for index, path in enumerate(paths):
+        if path.is_file() and any(file.is_file() and path.samefile(file) for file in sources):
+            raise ValueError(
+                f"{path} is an input of this command, which will not overwrite it. "
+                "Choose another name or folder for the output."
+            )
+        if path.resolve() in [other.resolve() for other in paths[:index]]:
+            raise ValueError(f"Two outputs are both called {path}. Give each its own name.")
+        if path.is_dir() or not path.parent.is_dir():
+            with atomic_path(path):  # says what is wrong
+                pass

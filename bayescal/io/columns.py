@@ -2,35 +2,20 @@
 
 from __future__ import annotations
 
-import difflib
+import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 import xarray as xr
+from numpy.typing import NDArray
 
-from bayescal.spectra import SAMPLE, listing
+from bayescal.io.numbers import Notation, cell_text, is_missing, why_not_a_number
+from bayescal.io.options import match_name
+from bayescal.spectra import SAMPLE, Floats, listing
 
-
-def name_key(name: object) -> str:
-    """A name without its case and spacing."""
-    return re.sub(r"[\s_]+", "", str(name)).casefold()
-
-
-def match_name(name: str, choices: Sequence[str], kind: str = "column") -> str:
-    """The one of ``choices`` that ``name`` means, whatever its case and spacing."""
-    if name in choices:
-        return name
-    same = [choice for choice in choices if name_key(choice) == name_key(name)]
-    if len(same) == 1:
-        return same[0]
-    keys = {name_key(choice): choice for choice in choices}
-    near = same or [keys[key] for key in difflib.get_close_matches(name_key(name), keys)]
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    raise ValueError(
-        f"There is no {kind} {name!r}.{hint} The {kind}s are: {listing(choices, 30) or 'none'}."
-    )
+_CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)")
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def column_names(data: xr.Dataset | xr.DataArray) -> list[str]:
@@ -40,20 +25,80 @@ def column_names(data: xr.Dataset | xr.DataArray) -> list[str]:
 
 def column(data: xr.Dataset, name: str) -> xr.DataArray:
     """The column called ``name``, whatever its case and spacing."""
-    return data[match_name(name, column_names(data))]
+    names = {known: known for known in column_names(data)}
+    if "id" in names:
+        names.setdefault(data["id"].attrs.get("long_name", "id"), "id")
+    return data[names[match_name(name, list(names))]]
 
 
 def reference(data: xr.Dataset, name: str) -> xr.DataArray:
     """The column called ``name`` as reference values: numbers, with NaN where there is none."""
-    return column(data, name).astype(float)
+    values = column(data, name)
+    if values.dtype.kind in "fiu":
+        return values.astype(float)
+    numbers = as_numbers(values.values)
+    bad = np.flatnonzero(np.isnan(numbers) & ~np.array([is_missing(str(v)) for v in values.values]))
+    if len(bad):
+        more = f" {len(bad) - 1} more cells are like it." if len(bad) > 1 else ""
+        raise ValueError(
+            f"Column {values.name!r}, sample {str(data[SAMPLE].values[bad[0]])!r}:"
+            f" {why_not_a_number(str(values.values[bad[0]]))}{more}"
+        )
+    return values.copy(data=numbers)
 
 
 def select_rows(data: xr.Dataset, conditions: Iterable[str]) -> xr.Dataset:
-    """The rows that meet every condition, such as ``instrument=1`` or ``set=C,M``."""
+    """The rows that meet every condition, such as ``instrument=1``, ``set=C,M`` or ``year<2013``."""
     for condition in conditions:
-        name, _, wanted = condition.partition("=")
-        values = column(data, name).values
-        choices = wanted.split(",")
-        keep = np.isin(values, pd.to_numeric(choices) if values.dtype.kind in "if" else choices)
+        keep = rows_meeting(data, [condition])
+        if not keep.any():
+            values = column(data, _parse(condition)[0])
+            present = list(dict.fromkeys(values.values.tolist()))
+            raise ValueError(
+                f"No row has {condition}. The values of {values.name} are: {listing(present, 10)}."
+            )
         data = data.isel({SAMPLE: keep})
     return data
+
+
+def rows_meeting(data: xr.Dataset, conditions: Iterable[str]) -> NDArray[np.bool_]:
+    """For each row, whether it meets every condition."""
+    keep = np.ones(data.sizes[SAMPLE], dtype=bool)
+    for condition in conditions:
+        name, relation, wanted = _parse(condition)
+        values = column(data, name).values
+        if relation in _ORDERINGS:
+            bound = Notation().parse(wanted)
+            if bound is None:
+                raise ValueError(f"In the condition {condition!r}, {why_not_a_number(wanted)}")
+            keep &= _ORDERINGS[relation](as_numbers(values), bound)
+        else:
+            keep &= _is_one_of(values, wanted.split(",")) == (relation != "!=")
+    return keep
+
+
+def _parse(condition: str) -> tuple[str, str, str]:
+    found = _CONDITION.fullmatch(condition)
+    if found is None:
+        raise ValueError(
+            f"{condition!r} is not a condition. Write COLUMN=VALUE, such as instrument=1, "
+            "or use one of != < <= > >=."
+        )
+    return found[1].strip(), found[2], found[3].strip()
+
+
+def _is_one_of(values: np.ndarray, choices: list[str]) -> NDArray[np.bool_]:
+    if values.dtype.kind in "fiu":
+        missing = np.isnan(values) & any(map(is_missing, choices))
+        return np.isin(values, as_numbers(np.array(choices))) | missing
+    wanted = {choice.strip().casefold() for choice in choices}
+    return np.array([cell_text(str(value)).casefold() in wanted for value in values], dtype=bool)
+
+
+def as_numbers(values: np.ndarray) -> Floats:
+    """A column's numbers, with NaN for each cell that is not one."""
+    if values.dtype.kind in "fiu":
+        return values.astype(float)
+    cells = [str(value) for value in values]
+    notation = Notation().judged_by(cells)
+    return np.array([notation.parse(cell) for cell in cells], dtype=float)

@@ -1,0 +1,58 @@
+"""Calibrate fat on the Tecator meat spectra, and test the result on held-out samples."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from pathlib import Path
+
+import bayescal as bc
+from bayescal.cli.fit import fit_and_describe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        default="bayescal-demo",
+        metavar="FOLDER",
+        help="where the model, the plot and the spectra go (default: bayescal-demo)",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from bayescal.datasets.tecator import TECATOR_CSV
+    from bayescal.evaluation import metrics
+    from bayescal.files import atomic_path
+    from bayescal.io import select_rows
+    from bayescal.plots import plot_predictions, style
+
+    folder = Path(args.output).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    data = bc.datasets.load_tecator()
+    calibration, test = select_rows(data, ["set=C,M"]), select_rows(data, ["set=T"])
+    print("Fitting fat in minced meat (data: Tecator AB). The first run also compiles the sampler.")
+    steps = [bc.SNV(), bc.SavitzkyGolay(window=5, polyorder=2, deriv=1)]
+    model = bc.GPR(preprocess=steps, random_state=0)
+    fit_and_describe(model, calibration.spectra, calibration.fat)
+
+    result, fat = model.predictive(test.spectra), test.fat.values
+    rmsep = metrics.rmsep(result.estimate.values - fat)
+    coverage = metrics.coverage(result.lower.values, result.upper.values, fat)
+    print(f"\nOn {len(fat)} held-out samples:")
+    print(f"  RMSEP: {rmsep:.2f} % fat")
+    print(f"  Coverage of the 95% intervals: {coverage:.0%}")
+
+    model.save(folder / "fat.nc")
+    figure, axes = style.panels(1, 1)
+    plot_predictions(result, test.fat, ax=axes[0])
+    style.save_figure(figure, folder / "fat.png")
+    for source in (TECATOR_CSV, TECATOR_CSV.with_suffix(".txt")):
+        with atomic_path(folder / source.name) as draft:
+            draft.write_bytes(source.read_bytes())
+
+    saved, spectra = (shlex.quote(str(folder / name)) for name in ("fat.nc", TECATOR_CSV.name))
+    print(f"\nWrote the model {folder / 'fat.nc'} and the plot {folder / 'fat.png'}. Try next:")
+    print(f"  bayescal inspect {spectra}")
+    print(f"  bayescal predict {saved} {spectra} --where set=T")
+    print(f"  bayescal fit {spectra} --target protein -o protein.nc")

@@ -1,0 +1,179 @@
+"""Find the table of spectra in a grid, and which way round it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayescal.io.channels import WAVELENGTHS, Channels, axis_rank, channel_families, choose_family
+from bayescal.io.grid import Grid, Row
+from bayescal.io.labels import names_axis, names_id, parse_channel
+from bayescal.io.numbers import Cell, cell_text, looks_numeric
+from bayescal.io.options import NoSpectraError, Options
+
+_FEWEST_LINES = 5
+_SMOOTH = 0.25
+
+
+@dataclass(frozen=True)
+class InRows:
+    """One spectrum on each row, below the header ``grid.head[header]``."""
+
+    header: int
+    channels: Channels
+
+
+@dataclass(frozen=True)
+class InColumns:
+    """One spectrum in each column, with wavelengths in column ``axis`` from ``grid.head[first]``."""
+
+    first: int
+    axis: int
+    rank: int
+    corner: Cell
+
+
+def find_layout(grid: Grid, options: Options) -> InRows | InColumns:
+    """Where the spectra are. A grid that could be read either way is the user's choice."""
+    in_columns = None if options.layout == "rows" else _find_axis_column(grid)
+    in_rows = None if options.layout == "columns" else _find_header(grid, options, in_columns)
+    if in_rows and in_columns:
+        votes = _votes_for_rows(grid, in_rows, in_columns)
+        if votes == 0:
+            raise ValueError(
+                f"In {grid.name}, both the header and the first column could be wavelengths. Say "
+                "whether the spectra are in 'rows' or in 'columns' with layout= (--layout)."
+            )
+        return in_rows if votes > 0 else in_columns
+    if in_rows:
+        return in_rows
+    if in_columns and (options.layout or _holds_spectra(grid, in_columns)):
+        return in_columns
+    start = f"It begins with {str(grid.head[0])!r}" if grid.head else "It is empty"
+    raise NoSpectraError(
+        f"Found no spectra in {grid.name}: no header row or first column holds wavelengths. "
+        f"{start}. Label the channels with their wavelengths (1100, 1102, ...) or numbers "
+        "(wl1, wl2, ...). A table of laboratory values goes in references= (--references)."
+    )
+
+
+def _find_header(grid: Grid, options: Options, in_columns: InColumns | None) -> InRows | None:
+    head = grid.head
+    widest = max((row.width for row in head), default=0)
+    found = None
+    for index, row in enumerate(head):
+        if found and (found.channels.rank == WAVELENGTHS or index > found.header + 1):
+            break
+        above_numbers = index > 0 and _mostly_numbers(head[index - 1].cells[1:])
+        if in_columns and index > in_columns.first and above_numbers:
+            break
+        families = channel_families(row.cells) if 2 * row.width >= widest else []
+        if not families:
+            continue
+        columns = families[0].columns
+        if found:
+            # Channel numbers may have their wavelengths on the next row.
+            if _relabels(families[0], found.channels):
+                found = InRows(index, families[0])
+            break
+        if index and _mostly_numbers(head[index - 1][column] for column in columns):
+            continue
+        below = head[index + 1 : index + 5]
+        if not below or any(_mostly_numbers(other[c] for c in columns) for other in below):
+            found = InRows(index, choose_family(grid.name, families, options.block))
+    return found
+
+
+def _relabels(channels: Channels, above: Channels) -> bool:
+    steps = np.diff(channels.positions)
+    return (
+        channels.rank == WAVELENGTHS
+        and np.array_equal(channels.columns, above.columns)
+        and bool(np.ptp(steps) <= 0.1 * np.abs(steps).max())
+    )
+
+
+def _find_axis_column(grid: Grid) -> InColumns | None:
+    head = grid.head
+    filled = (c for row in head[-3:] for c, cell in enumerate(row.cells[:20]) if cell_text(cell))
+    leftmost = min(filled, default=0)
+    found = [_axis_run(head, column) for column in (leftmost, leftmost + 1)]
+    # The second column is the axis only by name, beside an index or a column of pixel numbers.
+    if found[1] and names_axis(found[1].corner) and not (found[0] and found[0].rank == WAVELENGTHS):
+        return found[1]
+    return found[0]
+
+
+def _axis_run(head: list[Row], column: int) -> InColumns | None:
+    """The longest stretch of rows that have a channel in ``column`` and a number beside it."""
+    best: list[tuple[int, str, float]] = []
+    run: list[tuple[int, str, float]] = []
+    for index, row in enumerate(head):
+        channel = parse_channel(row[column])
+        if channel is None or row.width <= column + 1:
+            continue
+        if not run or channel.family != run[0][1]:
+            run = []
+            if not any(map(looks_numeric, row.cells[column + 1 :])):
+                continue
+        run.append((index, *channel))
+        best = max(best, run, key=len)
+    if len(best) < _FEWEST_LINES:
+        return None
+    first, family, _ = best[0]
+    titles = [row[column] for row in head[max(first - 10, 0) : first]]
+    corner = next(filter(names_axis, reversed(titles)), titles[-1] if titles else "")
+    positions = np.array([position for *_, position in best])
+    rank = axis_rank(positions, named=family == "#" and names_axis(corner))
+    return InColumns(first, column, rank, corner) if rank else None
+
+
+def _votes_for_rows(grid: Grid, in_rows: InRows, in_columns: InColumns) -> int:
+    header, channels = grid.head[in_rows.header], in_rows.channels
+    votes = channels.rank - in_columns.rank
+    if in_rows.header >= in_columns.first:
+        votes -= 1  # the header would itself continue the column of wavelengths
+    corner = header[in_columns.axis]
+    if names_axis(corner):
+        votes -= 1
+    elif cell_text(corner) and not looks_numeric(corner):
+        votes += 1
+    if sum(bool(cell_text(cell)) for cell in header.cells) > len(channels) + 1:
+        votes += 1  # spectra in columns would all be named alike
+    values = _numbers(grid, grid.head[in_rows.header + 1 :], channels.columns)
+    return votes + _is_smooth(values) - _is_smooth(values.T)
+
+
+def _holds_spectra(grid: Grid, layout: InColumns) -> bool:
+    """Tell spectra in columns from a table of laboratory values with numbered samples."""
+    if names_axis(layout.corner):
+        return True
+    rows = grid.head[layout.first :]
+    columns = range(layout.axis + 1, min(rows[0].width, layout.axis + 20))
+    if _is_smooth(_numbers(grid, rows, columns).T):
+        return True
+    ends = [parse_channel(row[layout.axis]) for row in rows[:2]]
+    counts = not (ends[0] and ends[1]) or ends[1].position - ends[0].position == 1
+    return layout.rank == WAVELENGTHS and not (names_id(layout.corner) and counts)
+
+
+def _numbers(grid: Grid, rows: list[Row], columns: Iterable[int]) -> np.ndarray:
+    columns = list(columns)[:100]
+    cells = [[grid.notation.parse(row[column]) for column in columns] for row in rows[:100]]
+    return np.array(cells, dtype=float).reshape(-1, len(columns))
+
+
+def _is_smooth(values: np.ndarray) -> bool:
+    """Whether the rows change little from one value to the next, as spectra do."""
+    values = values[np.isfinite(values).all(axis=1)]
+    if not len(values) or values.shape[1] < 2 * _FEWEST_LINES:
+        return False
+    bends = np.median(np.abs(np.diff(values, 2)), axis=1)
+    return bool(np.mean(bends < _SMOOTH * values.std(axis=1)) > 0.5)
+
+
+def _mostly_numbers(cells: Iterable[Cell]) -> bool:
+    numeric = [looks_numeric(cell) for cell in cells]
+    return 2 * sum(numeric) > len(numeric)

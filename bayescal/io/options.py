@@ -1,0 +1,93 @@
+"""The reader's options, and the errors that every format shares."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from warnings import catch_warnings
+
+from bayescal.io.labels import name_key
+from bayescal.spectra import listing
+
+_ALLOWED = {
+    "layout": ("rows", "columns"),
+    "decimal": (".", ","),
+    "units": ("nm", "cm-1"),
+    "quantity": ("absorbance", "reflectance", "transmittance"),
+}
+
+
+class NoSpectraError(ValueError):
+    """A file or sheet holds something other than spectra."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's answers to what a file may leave open. ``read_spectra`` describes them."""
+
+    sheet: str | None = None
+    block: str | None = None
+    id_column: str | None = None
+    layout: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    units: str | None = None
+    quantity: str | None = None
+    join_sheets: bool = False
+
+    def __post_init__(self) -> None:
+        for name, allowed in _ALLOWED.items():
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise ValueError(
+                    f"{name}={value!r} is unknown. Use {' or '.join(map(repr, allowed))}."
+                )
+
+
+def match_name(name: str, choices: Sequence[str], kind: str = "column", where: object = "") -> str:
+    """The one of ``choices`` that ``name`` means, whatever its case and spacing."""
+    if name in choices:
+        return name
+    same = [choice for choice in choices if name_key(choice) == name_key(name)]
+    if len(same) == 1:
+        return same[0]
+    keys = {name_key(choice): choice for choice in choices}
+    longer = [choice for key, choice in keys.items() if key.startswith(name_key(name))]
+    close = [keys[key] for key in difflib.get_close_matches(name_key(name), keys)]
+    near = list(dict.fromkeys(same or close + longer))[:5]
+    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
+    raise ValueError(
+        f"There is no {kind} {name!r}{f' in {where}' if where else ''}.{hint} "
+        f"The {kind}s are: {listing(choices, 30) or 'none'}."
+    )
+
+
+def choose(where: object, choices: dict[str, str], chosen: str | None, option: str) -> str:
+    """The name of the part to read, from the names and descriptions of those that could be."""
+    if chosen is not None:
+        return match_name(str(chosen), list(choices), option, where)
+    if len(choices) == 1:
+        return next(iter(choices))
+    described = [f"{name!r} ({description})" for name, description in choices.items()]
+    raise ValueError(
+        f"{where} holds several sets of spectra: {listing(described, 20)}. "
+        f"Choose one with {option}= (--{option})."
+    )
+
+
+@contextmanager
+def reading(path: Path, format_name: str) -> Iterator[StringIO]:
+    """Turn any failure of a format's library into one message, and keep what it prints."""
+    try:
+        printed = StringIO()
+        with redirect_stdout(printed), redirect_stderr(printed), catch_warnings(action="ignore"):
+            yield printed
+    except Exception as error:
+        raise ValueError(
+            f"{path} cannot be read as {format_name} ({error or type(error).__name__}). It is "
+            "truncated, damaged, or of a kind that is not supported. Export it again, as CSV if "
+            "this happens again."
+        ) from error

@@ -1,0 +1,161 @@
+"""What every format's reader returns, and how that becomes a Dataset."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from bayescal.io.labels import hints_at_id, name_key, names_axis, names_id
+from bayescal.io.numbers import Cell, Notation, cell_text, is_missing, looks_numeric
+from bayescal.io.options import Options, match_name
+from bayescal.spectra import SAMPLE, WAVELENGTH, Floats, make_dataset, unique_ids
+
+UNNAMED = "column "
+# Names that the Dataset, or ArviZ, uses for something else.
+_RESERVED = {SAMPLE, WAVELENGTH, "spectra", "id", "sample", "chain", "draw"}
+# 007, and numbers too long for a float, are codes.
+_CODE = re.compile(r"0\d+|\d{16,}")
+# The apostrophe that keeps a spreadsheet from taking text for a formula.
+_GUARD = re.compile(r"^'(?=[=+\-@])")
+
+
+@dataclass
+class Scans:
+    """Spectra on one axis, with their other columns still as typed."""
+
+    values: Floats
+    wavelength: Floats
+    ids: list[str] | None = None
+    columns: dict[str, list[Cell]] = field(default_factory=dict)
+    units: str | None = None
+    quantity: str | None = None
+    id_name: str | None = None
+    notation: Notation = Notation()
+
+    def __post_init__(self) -> None:
+        self.values = np.atleast_2d(np.asarray(self.values, dtype=float))
+        self.wavelength = np.asarray(self.wavelength, dtype=float)
+        if self.units == "um":
+            self.wavelength, self.units = np.round(1000 * self.wavelength, 9), "nm"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def describe(self) -> str:
+        axis = self.wavelength
+        return f"{len(axis)} channels from {axis[0]:g} to {axis[-1]:g} {self.units or ''}".strip()
+
+
+def concatenate(parts: Sequence[Scans]) -> Scans:
+    """Blocks on one axis as one. Columns are matched whatever their case and spacing."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    total = sum(map(len, parts))
+    names: dict[str, str] = {}
+    columns: dict[str, list[Cell]] = {}
+    start = 0
+    for part in parts:
+        for name, cells in part.columns.items():
+            if name not in names:
+                known = (c for c in columns if c not in part.columns)
+                names[name] = next((c for c in known if name_key(c) == name_key(name)), name)
+            if names[name] not in columns:
+                columns[names[name]] = [""] * total
+            columns[names[name]][start : start + len(part)] = cells
+        start += len(part)
+    return Scans(
+        np.concatenate([part.values for part in parts]),
+        first.wavelength,
+        [label for part in parts for label in part.ids or ()] or None,
+        columns,
+        next((part.units for part in parts if part.units), None),
+        next((part.quantity for part in parts if part.quantity), None),
+        first.id_name,
+        first.notation,
+    )
+
+
+def to_dataset(scans: Scans, options: Options) -> xr.Dataset:
+    """The Dataset of these scans, with columns of numbers as numbers."""
+    values, axis = scans.values, scans.wavelength
+    steps = np.diff(axis)
+    if (steps > 0).any() and (steps < 0).any():
+        order = np.argsort(axis)
+        values, axis = values[:, order], axis[order]
+    columns = {
+        f"{name}_" if name in _RESERVED else name: typed_column(cells, scans.notation)
+        for name, cells in scans.columns.items()
+        if not name.startswith(UNNAMED) or any(map(cell_text, cells))
+    }
+    data = make_dataset(
+        values,
+        axis,
+        ids=None if scans.ids is None else np.array(scans.ids, dtype=object),
+        columns=columns,
+        units=options.units or scans.units,
+        quantity=options.quantity or scans.quantity,
+    )
+    if scans.id_name and scans.id_name != "id":
+        data["id"].attrs["long_name"] = scans.id_name
+    return data
+
+
+def typed_column(cells: Sequence[Cell], notation: Notation) -> NDArray[Any]:
+    """Numbers if every cell is a number or missing, and otherwise the text as typed."""
+    distinct = dict.fromkeys(cells)
+    notation = notation.judged_by(distinct)
+    numbers = {}
+    for cell in distinct:
+        numbers[cell] = np.nan if is_missing(cell) else notation.parse(cell)
+        if numbers[cell] is None or (isinstance(cell, str) and _CODE.fullmatch(cell.strip())):
+            return np.array([cell_text(cell) for cell in cells], dtype=object)
+    whole = all(cell_text(cell).isdecimal() for cell in distinct)
+    return np.array([numbers[cell] for cell in cells], dtype=np.int64 if whole else float)
+
+
+def typed_ids(cells: Sequence[Cell], row_numbers: Sequence[int]) -> list[str]:
+    """Ids as typed. Rows without one are not scans of one sample, so each gets its own."""
+    return [
+        _GUARD.sub("", cell_text(cell)) or f"row {number}"
+        for cell, number in zip(cells, row_numbers, strict=True)
+    ]
+
+
+def column_titles(headers: Mapping[int, str], where: str) -> dict[int, str]:
+    """A distinct name for each column, by its position."""
+    names = [" ".join(text.split()) or f"{UNNAMED}{c + 1}" for c, text in headers.items()]
+    distinct = [str(name) for name in unique_ids(np.array(names, dtype=object))]
+    for name, new in zip(names, distinct, strict=True):
+        if name != new:
+            warnings.warn(f"{where} has another column {name!r}, now {new!r}.", stacklevel=2)
+    return dict(zip(headers, distinct, strict=True))
+
+
+def find_id_column(columns: Mapping[str, list[Cell]], chosen: str | None, where: str) -> str | None:
+    """The column of ids. Repeated ids mean replicates, so a doubtful column must not repeat."""
+    if chosen is not None:
+        return match_name(chosen, list(columns), where=where)
+    filled = {name: cells for name, cells in columns.items() if any(map(cell_text, cells))}
+    if named := [name for name in filled if names_id(name)]:
+        # Where a file numbers its scans as `id`, the samples have the more specific name.
+        return max(named, key=lambda name: (name_key(name) == "sampleid", name_key(name) == "id"))
+    for position, (name, cells) in enumerate(filled.items()):
+        texts = [cell_text(cell) for cell in cells]
+        labels = not any(looks_numeric(text) and not text.isdecimal() for text in texts)
+        words = not all(looks_numeric(text) or is_missing(text) for text in texts)
+        corner = position == 0 and (name.startswith((UNNAMED, "Unnamed: ")) or names_axis(name))
+        if corner and (words or (labels and texts[0] != "0" and texts[0] != "1")):
+            return name
+        coded = position == 0 and any(map(_CODE.fullmatch, texts))
+        hinted = hints_at_id(name) and labels
+        if (hinted or coded or (position == 0 and words)) and len(set(texts)) == len(texts):
+            return name
+    return None

@@ -1,0 +1,98 @@
+"""Say in words what a Dataset of spectra holds."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayescal.io.columns import as_numbers, column_names
+from bayescal.io.numbers import is_missing
+from bayescal.spectra import SAMPLE, axis_of, listing
+
+
+def describe(data: xr.Dataset) -> str:
+    """Samples, axis, quantity, ids, gaps, duplicates and candidate targets, one to a line."""
+    values, labels = data.spectra.values, data[SAMPLE].values
+    finite = np.isfinite(values)
+    span = "no values"
+    if finite.any():
+        low = values.min(where=finite, initial=np.inf)
+        high = values.max(where=finite, initial=low)
+        span = f"values from {low:.4g} to {high:.4g}"
+    incomplete = labels[~finite.all(axis=1)]
+    gaps = f"{(~finite).sum():,}, in {_counted(incomplete)}" if len(incomplete) else "none"
+    duplicates = labels[pd.Index([hash(row.tobytes()) for row in values]).duplicated()]
+    lines = [
+        f"Samples: {len(values):,} spectra",
+        f"Axis: {_axis(data)}",
+        f"Quantity: {data.spectra.attrs.get('quantity', 'not stated')}, {span}",
+        *_ids(data),
+        f"Missing values in the spectra: {gaps}",
+        f"Duplicate spectra: {_counted(duplicates)}",
+    ]
+    targets, others = [], []
+    for name in column_names(data):
+        if name != "id":
+            text = _target(data[name].values)
+            if text:
+                targets.append(f"  {name}: {text}")
+            else:
+                others.append(f"  {name}: {_levels(data[name].values)}")
+    lines += ["Candidate targets:", *targets] if targets else ["Candidate targets: none"]
+    return "\n".join(lines + (["Other columns:", *others] if others else []))
+
+
+def _axis(data: xr.Dataset) -> str:
+    axis = axis_of(data.spectra)
+    positions, steps = axis.positions, np.abs(np.diff(axis.positions))
+    text = f"{axis.size:,} channels from {positions[0]:g} to {positions[-1]:g}"
+    text += f" {axis.units}" if axis.units else " (unit not stated)"
+    if len(steps):
+        even = np.ptp(steps) <= 0.01 * steps.max()
+        text += (
+            f", step {steps.mean():.4g}"
+            if even
+            else f", steps {steps.min():.4g} to {steps.max():.4g}"
+        )
+    return text
+
+
+def _ids(data: xr.Dataset) -> list[str]:
+    if "id" not in data.coords:
+        return ["Ids: none found, so rows are numbered from 0"]
+    ids = pd.Index(data["id"].values)
+    source = data["id"].attrs.get("long_name")
+    repeated = ids[ids.duplicated()].unique()
+    meaning = ", which a fit takes as replicate scans" if len(repeated) else ""
+    return [
+        f"Ids{f' ({source})' if source else ''}: {ids.nunique():,} distinct: {listing(ids.unique())}",
+        f"Repeated ids: {_counted(repeated.to_numpy())}{meaning}",
+    ]
+
+
+def _target(cells: np.ndarray) -> str | None:
+    """A column's range and gaps, if it is mostly numbers that vary."""
+    numbers = as_numbers(cells)
+    known = numbers[~np.isnan(numbers)]
+    words = [str(cell) for cell in cells[np.isnan(numbers)] if not is_missing(str(cell))]
+    few_levels = cells.dtype.kind == "i" and len(np.unique(known)) <= min(5, len(known) // 4)
+    if len(known) <= len(words) or few_levels:
+        return None
+    text = f"{known.min():g} to {known.max():g}, {len(known):,} values"
+    if missing := len(cells) - len(known) - len(words):
+        text += f", {missing:,} missing"
+    if words:
+        text += f", {len(words):,} NOT NUMBERS: {listing(list(dict.fromkeys(words)), 3)}"
+    return text
+
+
+def _levels(cells: np.ndarray) -> str:
+    counts = pd.Series(cells).value_counts(sort=False, dropna=False)
+    if len(counts) > 8:
+        return f"{len(counts):,} distinct: {listing(counts.index, 3)}"
+    return ", ".join(f"{level or repr(level)} ({count:,})" for level, count in counts.items())
+
+
+def _counted(labels: np.ndarray) -> str:
+    return f"{len(labels):,} ({listing(labels)})" if len(labels) else "none"
