@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import product
-from math import comb
-
 import numpy as np
-from numpy.polynomial import hermite_e
-from scipy.special import factorial
+from numpy.polynomial import chebyshev
 
 from bayescal.spectra import Floats, Ints
 
-_MAX_MOMENTS = 70
+_MAX_DEGREE = 18
 _THINNED = 100
 
 
@@ -20,22 +16,25 @@ def evenly_thinned(n_draws: int) -> tuple[Ints, Floats]:
     return rows, np.full(len(rows), 1 / len(rows))
 
 
-def matching_moments(points: Floats) -> tuple[Ints, Floats]:
-    """Rows and positive weights with the same moments as all the points, to degree 4 or 5.
+def matching_moments(points: Floats, first_degree: int) -> tuple[Ints, Floats]:
+    """Rows and positive weights that have the same polynomial moments as all the points.
 
     One row for each moment is enough (Carathéodory), and non-negative least squares finds them.
     An average of any smooth function over these rows is then that over all of them.
+    ``first_degree`` is for the first variable, the length scale, on which most depends.
     """
     from scipy.optimize import nnls
 
     n_points, size = points.shape
     if n_points <= _THINNED:
         return evenly_thinned(n_points)
-    degree = max(d for d in range(2, 6) if comb(size + d, d) <= _MAX_MOMENTS)
-    white = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0] * np.sqrt(n_points)
-    powers = np.array([p for p in product(range(degree + 1), repeat=size) if sum(p) <= degree])
-    each = hermite_e.hermevander(white.T, degree) / np.sqrt(factorial(np.arange(degree + 1)))
-    moments = np.prod([each[axis].T[powers[:, axis]] for axis in range(size)], axis=0)
+    degrees = np.array([min(first_degree, _MAX_DEGREE)] + [4 if size == 3 else 3] * (size - 1))
+    powers = np.indices(degrees + 1).reshape(size, -1).T
+    powers = powers[(powers / degrees).sum(axis=1) <= 1 + 1e-9]
+    standard = 2 * (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-300) - 1
+    each = chebyshev.chebvander(standard.T, degrees.max())
+    moments = np.prod([each[axis][:, powers[:, axis]] for axis in range(size)], axis=0)
+    moments = np.linalg.qr(moments)[0].T
     # Unit columns stop the solver from preferring the outermost draws.
     norms = np.linalg.norm(moments, axis=0)
     weights = nnls(moments / norms, moments.mean(axis=1), maxiter=50 * n_points)[0] / norms

@@ -132,9 +132,10 @@ def _compile_posterior(families: _Families, grouped: bool, uneven: bool) -> Any:
         ]
         inside = [pt.clip(x, -1 + 1e-9, 1 - 1e-9) for x in standard]
         values = table
-        for x in reversed(inside):
-            basis = pt.cos(pt.arange(values.shape[-1], dtype="float64") * pt.arccos(x))
-            values = (values * basis).sum(axis=-1)
+        for axis, x in reversed(list(enumerate(inside, start=1))):
+            size = table.shape[axis]
+            basis = pt.cos(pt.arange(size, dtype="float64") * pt.arccos(x))
+            values = values.reshape((-1, size)) @ basis
         log_signal = pt.log(model["signal_sd"])
         pm.Potential("y", from_terms(n_samples, values[0], pt.exp(values[1]), log_signal))
         pm.Potential(

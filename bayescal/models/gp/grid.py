@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -56,12 +56,24 @@ class Grid:
         return [0, axes[-1], *axes[1:-1]] if problem.uneven else axes
 
     def coefficients(self, problem: Problem, values: Floats) -> Floats:
-        """Chebyshev coefficients, with one axis per coordinate, from values in grid order."""
+        """Chebyshev coefficients, with an axis per coordinate, of rows of values in grid order."""
         order = self._order(problem)
-        table = values.reshape([self.sizes[axis] for axis in order]).transpose(np.argsort(order))
+        table = values.reshape(len(values), *(self.sizes[axis] for axis in order))
+        table = table.transpose(0, *(1 + np.argsort(order)))
         for size in self.sizes:
-            table = np.tensordot(table, _to_coefficients(size), axes=(0, 1))
+            table = np.tensordot(table, _to_coefficients(size), axes=(1, 1))
         return table
+
+    def refined(self, magnitudes: Floats, tolerance: float, limit: int) -> Grid:
+        """A grid on which coefficients that decay as these do would end below the tolerance."""
+        sizes = []
+        for axis, size in enumerate(self.sizes):
+            envelope = _envelope(magnitudes, axis) + 1e-300
+            middle = max(size // 2 - 1, 1)
+            rate = np.clip(np.log(envelope[middle] / envelope[-1]) / (size - 1 - middle), 0.15, 2.5)
+            lacking = np.log(envelope[-1] / tolerance) / rate - 1
+            sizes.append(size + int(np.clip(np.ceil(1.2 * lacking), 0, size)))
+        return replace(self, sizes=tuple(min(size, limit) for size in sizes))
 
     def basis(self, problem: Problem, coordinates: Floats) -> Floats:
         """(point, grid point) weights that interpolate values given in grid order."""
@@ -72,6 +84,18 @@ class Grid:
             factor = chebyshev.chebvander(standard[:, axis], size - 1) @ _to_coefficients(size)
             basis = (basis[:, :, None] * factor[:, None, :]).reshape(len(standard), -1)
         return basis
+
+
+def _envelope(magnitudes: Floats, axis: int) -> Floats:
+    """For each degree along an axis, the largest coefficient of that degree or a higher one."""
+    largest = np.moveaxis(magnitudes, axis, 0).reshape(magnitudes.shape[axis], -1).max(axis=1)
+    return np.maximum.accumulate(largest[::-1])[::-1]
+
+
+def trimmed(table: Floats, magnitudes: Floats, negligible: float) -> Floats:
+    """``table`` without the last degrees of each axis, where their magnitudes are negligible."""
+    kept = (np.sum(_envelope(magnitudes, axis) > negligible) for axis in range(magnitudes.ndim))
+    return table[:, *(slice(max(size, 1)) for size in kept)]
 
 
 def _to_coefficients(size: int) -> Floats:

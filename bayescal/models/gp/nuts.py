@@ -79,7 +79,7 @@ def sample(
             used = trace.statistics["log_marginal_likelihood"].ravel()
             error, allowed = tables.error_at_draws(problem, table.grid, trace.points, used)
         if error > allowed and n_tables < _MAX_TABLES:
-            table = tables.tabulate(problem, grid or tables.refined(problem, table))
+            table = tables.tabulate(problem, grid or tables.refined(table, n_tables))
             n_tables += 1
             continue
         trace = diagnose(trace, error, allowed)

@@ -27,6 +27,10 @@ from bayescal.threads import blas_threads_for
 # Above this many rows, their out-of-fold mixtures are kept as one normal each, and joint draws
 # share one correlation matrix.
 _MANY_ROWS = 2000
+# The interpolation error to aim for, in predictive standard deviations.
+_TOLERANCE = 2e-3
+_MAX_REFINEMENTS = 2
+_MAX_SIZE = 40
 
 
 @saveable
@@ -36,14 +40,19 @@ class Posterior:
     def __init__(self, problem: Problem, theta: Floats) -> None:
         self.theta = theta
         self.grid: Grid | None = None
-        if len(theta) == 1 or "relevance" in problem.layout:
-            self.rows, self.weights = evenly_thinned(len(theta))
-        else:
-            self.grid = _grid_around(problem.coordinates(theta))
-            self.rows, self.weights = matching_moments(theta)
         # An exact GP's nodes are large and quick to rebuild; a sparse one's are neither.
         self._nodes: dict[str, list[Node]] = {} if problem.sparse else Cache()
         self._computed = Cache()
+        if len(theta) == 1 or "relevance" in problem.layout:
+            self.rows, self.weights = evenly_thinned(len(theta))
+        else:
+            coordinates = problem.coordinates(theta)
+            self.grid = _grid_around(problem, coordinates)
+            for _ in range(_MAX_REFINEMENTS):
+                self.grid = self._refined(problem, self.grid)
+            scale = np.log(self._noise_sd(problem, np.arange(len(theta))))
+            points = np.column_stack([self.grid.standardised(coordinates), scale])
+            self.rows, self.weights = matching_moments(points, self.grid.sizes[0])
         nodes = self.nodes(problem)
         self.basis = self._basis(problem, self.rows)
         self.noise_sd = self._noise_sd(problem, self.rows)
@@ -52,6 +61,19 @@ class Posterior:
         self.metrics = [node.metric for node in nodes]
         self.mean_weights = np.array([weights for weights, _ in terms])
         self.mean_constant = problem.offset + sum(constant for _, constant in terms)
+
+    def _refined(self, problem: Problem, grid: Grid) -> Grid:
+        """A larger grid, unless the leave-one-out terms show that this one interpolates well."""
+        residual, log_variance = (part[:_MANY_ROWS] for part in self._leave_one_out_on_grid(problem))
+        sd = np.sqrt(np.exp(log_variance.mean(axis=1)) * self.central_noise_variance(problem))
+        # A gross outlier's term need only be right relative to its own size.
+        scale = np.hypot(sd, residual.mean(axis=1))[:, None]
+        terms = grid.coefficients(problem, np.vstack([residual / scale, log_variance / 2]))
+        larger = grid.refined(np.abs(terms).max(axis=0), _TOLERANCE, _MAX_SIZE)
+        if larger.sizes != grid.sizes:
+            self._nodes.clear()
+            self._computed.clear()
+        return larger
 
     def nodes(self, problem: Problem) -> list[Node]:
         if "all" not in self._nodes:
@@ -182,11 +204,12 @@ class Posterior:
         return Mixture.single(mean, np.sqrt(variance))
 
 
-def _grid_around(coordinates: Floats) -> Grid:
+def _grid_around(problem: Problem, coordinates: Floats) -> Grid:
     slope, points = along_ridge(coordinates)
     low, high = points.min(axis=0) - 1e-3, points.max(axis=0) + 1e-3
-    least, per_unit = np.array([[2.5, 4.0, 3.0, 2.5], [1.5, 1.2, 0.7, 0.6]])[:, : len(low)]
-    sizes = np.minimum(np.ceil(least + per_unit * (high - low)), 40)
+    least, per_unit = np.array([[3.0, 5.0, 4.0, 4.0], [1.8, 1.2, 0.7, 0.6]])[:, : len(low)]
+    per_unit[0] *= problem.roughness
+    sizes = np.minimum(np.ceil(least + per_unit * (high - low)), _MAX_SIZE)
     return Grid(slope, low, high, tuple(int(size) for size in sizes))
 
 

@@ -155,6 +155,11 @@ class Problem:
 
     # Kernels
 
+    @property
+    def roughness(self) -> float:
+        """About how many more length scales it takes to interpolate this kernel than a Matérn."""
+        return 2.2 if self.kernel == "rbf" else 1.0
+
     @cached_property
     def median_distance(self) -> float:
         return median_distance(self.features)

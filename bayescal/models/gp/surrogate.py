@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from bayescal.models.gp import likelihood
-from bayescal.models.gp.grid import Grid, along_ridge
+from bayescal.models.gp.grid import Grid, along_ridge, trimmed
 from bayescal.models.gp.problem import Problem
 from bayescal.progress import progress
 from bayescal.spectra import Floats
@@ -15,8 +15,7 @@ from bayescal.spectra import Floats
 #: The largest error in log density that a table may have at the draws that are checked.
 TOLERANCE = 0.003
 _REACH_IN_SD = 6.5
-_MAX_SIZE = 96
-_MAX_POINTS = 150_000
+_MAX_SIZE = 128
 
 
 @dataclass(frozen=True)
@@ -24,11 +23,8 @@ class Surrogate:
     grid: Grid
     #: The coefficients of log|C/s²| and of log yᵀ(C/s²)⁻¹y.
     table: Floats
-
-    def tails(self, n_samples: int) -> Floats:
-        """For each axis, about the error in log density that its last coefficients stand for."""
-        size = 0.5 * np.abs(self.table[0]) + 0.5 * n_samples * np.abs(self.table[1])
-        return np.array([np.take(size, [-2, -1], axis).max() for axis in range(size.ndim)])
+    #: What each pair of coefficients is worth in log density.
+    magnitudes: Floats
 
 
 def first_grid(problem: Problem, theta: Floats) -> Grid:
@@ -37,31 +33,37 @@ def first_grid(problem: Problem, theta: Floats) -> Grid:
     reach = np.clip(_REACH_IN_SD * points.std(axis=0), 0.05, 9.0)
     # The noise level has a long tail downwards, and more levels cost next to nothing.
     reach[1] = 1.5 * reach[1] + 0.5
+    # Few samples leave a long tail of length scales too, which the curvature at the mode misses.
+    reach[0] = min(reach[0] + min(250 / len(problem), 3.0), 5.5)
     centre = np.median(points, axis=0)
     return _sized(problem, slope, centre - reach, centre + reach)
 
 
 def _sized(problem: Problem, slope: float, low: Floats, high: Floats) -> Grid:
-    per_unit = np.array([2.2, 1.5, 1.2, 1.2])[: len(low)]
-    return _capped(Grid(slope, low, high, ()), 5 + per_unit * (high - low))
-
-
-def _capped(grid: Grid, sizes: Floats) -> Grid:
-    sizes = np.minimum(sizes, _MAX_SIZE)
-    sizes *= min(1.0, (_MAX_POINTS / sizes.prod()) ** (1 / len(sizes)))
-    return replace(grid, sizes=tuple(int(size) for size in np.ceil(sizes)))
+    per_unit = np.array([2.8 * problem.roughness, 1.5, 1.2 if problem.grouped else 0.9, 0.9])[: len(low)]
+    sizes = np.minimum(np.ceil(5 + per_unit * (high - low)), _MAX_SIZE)
+    return Grid(slope, low, high, tuple(int(size) for size in sizes))
 
 
 def tabulate(problem: Problem, grid: Grid) -> Surrogate:
+    """The table on this grid or, if its coefficients have not died away, on a finer one."""
+    table = _tabulate(problem, grid)
+    finer = grid.refined(table.magnitudes, TOLERANCE / 4, _MAX_SIZE)
+    return table if finer.sizes == grid.sizes else _tabulate(problem, refined(table, 0))
+
+
+def _tabulate(problem: Problem, grid: Grid) -> Surrogate:
     metrics = progress(grid.factorisations(problem), "Preparing", grid.n_factorisations(problem))
-    values = np.array(
+    log_determinant, quadratic = np.stack(
         [
             likelihood.terms(likelihood.reduce(problem, metric), noise, ratios)
             for metric, noise, ratios in metrics
-        ]
+        ],
+        axis=1,
     )
-    both = (values[:, 0], np.log(values[:, 1]))
-    return Surrogate(grid, np.stack([grid.coefficients(problem, term) for term in both]))
+    table = grid.coefficients(problem, np.stack([log_determinant, np.log(quadratic)]))
+    magnitudes = 0.5 * np.abs(table[0]) + 0.5 * len(problem) * np.abs(table[1])
+    return Surrogate(grid, trimmed(table, magnitudes, TOLERANCE / 300), magnitudes)
 
 
 def widened(problem: Problem, grid: Grid, theta: Floats) -> Grid | None:
@@ -75,11 +77,9 @@ def widened(problem: Problem, grid: Grid, theta: Floats) -> Grid | None:
     return _sized(problem, grid.slope, grid.low - low, grid.high + high)
 
 
-def refined(problem: Problem, surrogate: Surrogate) -> Grid:
-    """A grid with more points along the axes that have the most error."""
-    tails = surrogate.tails(len(problem))
-    growth = np.where(tails > 0.1 * tails.max(), 1.6, 1.0)
-    return _capped(surrogate.grid, growth * surrogate.grid.sizes)
+def refined(surrogate: Surrogate, attempt: int) -> Grid:
+    """A grid with more points along the axes that need them, and more so at each attempt."""
+    return surrogate.grid.refined(surrogate.magnitudes, TOLERANCE / 10 / 3**attempt, _MAX_SIZE)
 
 
 def error_at_draws(
