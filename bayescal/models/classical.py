@@ -1,4 +1,4 @@
-"""The classical predictive distribution of the deterministic baselines.
+"""What the deterministic baselines share: refitted steps, and a classical distribution.
 
 A new measurement is Student's t about the prediction, with scale s √(1 + leverage). The factor s
 comes from the cross-validated errors, each divided by its own √(1 + leverage).
@@ -6,12 +6,22 @@ comes from the cross-validated errors, each divided by its own √(1 + leverage)
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
-from bayescal.spectra import Floats
+from bayescal.models.samples import Samples
+from bayescal.preprocessing.base import Chain
+from bayescal.spectra import Floats, Ints
 
 #: Student's t has no variance with two degrees of freedom or fewer.
 MIN_DF = 3
+
+
+def chain_without(rows: Ints, steps: Any, samples: Samples) -> Chain:
+    """The steps, fitted without one fold."""
+    spectra, y = np.delete(samples.spectra, rows, axis=0), np.delete(samples.y, rows)
+    return Chain(steps, spectra, samples.axis, y)
 
 
 def error_scale(errors: Floats, spread: Floats, y: Floats) -> float:

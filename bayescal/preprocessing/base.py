@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import xarray as xr
-from sklearn.base import BaseEstimator, TransformerMixin, clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayescal.alignment import align
 from bayescal.serialization import saveable
@@ -21,6 +21,8 @@ class Step(TransformerMixin, BaseEstimator):
 
     #: Whether ``_fit`` looks at the spectra, so that each fold must fit the step again.
     learns: ClassVar[bool] = False
+    #: Whether ``_fit`` looks at them only to check them, or to tell their unit.
+    inspects: ClassVar[bool] = False
 
     def _fit(self, values: Floats, axis: Axis) -> Axis:
         """Learn what ``_apply`` needs, and return the axis of its output."""
@@ -30,18 +32,28 @@ class Step(TransformerMixin, BaseEstimator):
         """Transform rows that are on the fitted axis, without changing ``values``."""
         raise NotImplementedError
 
+    def _check(self, values: Floats, axis: Axis) -> None:
+        """Refuse, in ``transform``, values that a model would pass on and flag."""
+
     def fit_values(self, values: Floats, axis: Axis) -> Self:
         self.axis_in_, self.n_features_in_ = axis, axis.size
         self.axis_out_ = self._fit(values, axis)
         return self
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        return self.fit_values(*as_matrix(X))
+        self.fit_values(*as_matrix(X))
+        vars(self).pop("feature_names_in_", None)
+        if isinstance(X, pd.DataFrame) and self.axis_in_.values is None:
+            validate_data(self, X, skip_check_array=True)
+        return self
 
     def transform(self, X: Any) -> Any:
         check_is_fitted(self)
-        values = self._apply(align(*as_matrix(X), self.axis_in_, type(self).__name__))
-        axis = self.axis_out_
+        if isinstance(X, pd.DataFrame) and hasattr(self, "feature_names_in_"):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        values = align(*as_matrix(X), self.axis_in_, type(self).__name__)
+        self._check(values, self.axis_in_)
+        values, axis = self._apply(values), self.axis_out_
         if isinstance(X, xr.DataArray):
             coords = {**row_labels(X, len(values)).coords, WAVELENGTH: axis.coordinate()}
             attrs = {key: value for key, value in X.attrs.items() if key != "quantity"}
@@ -49,8 +61,15 @@ class Step(TransformerMixin, BaseEstimator):
             result = xr.DataArray(values, coords, (SAMPLE, WAVELENGTH), X.name, attrs)
             return result[0] if X.ndim == 1 else result
         if isinstance(X, pd.DataFrame):
-            return pd.DataFrame(values, index=X.index, columns=axis.values)
+            return pd.DataFrame(values, X.index, X.columns if axis.values is None else axis.values)
         return values
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The output's wavelengths as text, for scikit-learn's ``set_output``."""
+        check_is_fitted(self)
+        if self.axis_out_.values is None:
+            return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return self.axis_out_.values.astype(str).astype(object)
 
 
 @saveable
@@ -73,7 +92,7 @@ class Chain:
             step = clone(template)
             if isinstance(step, Step):
                 axis = step.fit_values(values, axis).axis_out_
-                if any(_learns(later) for later in steps[position + 1 :]):
+                if any(_learns(later) or later.inspects for later in steps[position + 1 :]):
                     values = step._apply(values)
             else:
                 values = np.asarray(step.fit_transform(values.copy(), y), dtype=float)
@@ -96,7 +115,7 @@ class Chain:
 
 
 def _learns(step: Any) -> bool:
-    return getattr(step, "learns", True)
+    return step.learns if isinstance(step, Step) else True
 
 
 def require_integer(name: str, value: Any, least: int) -> None:

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import xarray as xr
 
 from bayescal.folds import assign_folds, fold_rows
-from bayescal.models import response as responses
 from bayescal.models.base import Calibration
-from bayescal.models.classical import MIN_DF, error_scale, student_draws
+from bayescal.models.classical import MIN_DF, chain_without, error_scale, student_draws
 from bayescal.models.distribution import Mixture
 from bayescal.models.linear import tables
+from bayescal.models.linear.candidate import COMPARABLE, Candidate, choose_factors
 from bayescal.models.linear.factors import Factors, held_out_paths
+from bayescal.models.linear.semisupervised import UnlabeledUse, fit_with_unlabeled
+from bayescal.models.linear.unlabeled import Unlabeled, fingerprints
 from bayescal.models.results import N_DRAWS
 from bayescal.models.samples import Samples
-from bayescal.preprocessing.base import Chain, require_choice, require_integer
+from bayescal.preprocessing.base import require_choice, require_integer
 from bayescal.spectra import SAMPLE, WAVELENGTH, Floats, Ints, as_matrix, row_labels
-
-#: Mean squared errors within this ratio of the least count as comparable, under each rule.
-_COMPARABLE = {"simplest": 1.05, "minimum": 1.0}
+from bayescal.threads import blas_threads_for
 
 
 class FactorModel(Calibration):
@@ -31,7 +31,14 @@ class FactorModel(Calibration):
     max_components: int
     selection: str
     cv: int | str
+    unlabeled_method: str
+    centring: str
     form: str = "wold"
+    pca_rank: int | None = None
+    #: The first is the one that "auto" tries.
+    unlabeled_methods: ClassVar[tuple[str, ...]]
+    #: Each candidate's RMSECV and number of factors, on the result of ``choose_preprocessing``.
+    pretreatments_: dict[str, tuple[float, int]]
 
     def _factors(self, X: Floats, y: Floats, n_factors: int) -> Factors:
         raise NotImplementedError
@@ -42,57 +49,67 @@ class FactorModel(Calibration):
         """The fit to all rows and the out-of-fold paths, faster than fold by fold."""
         raise NotImplementedError
 
-    def _fit(self, samples: Samples, features: Floats, rng: np.random.Generator) -> Mixture:
+    def fit(
+        self, X: Any, y: Any, replicates: Any = None, groups: Any = None, unlabeled: Any = None
+    ) -> Self:
+        """Calibrate on spectra and their reference values.
+
+        Parameters
+        ----------
+        X, y, replicates, groups
+            As for every model: see :meth:`bayescal.models.base.Calibration.fit`.
+        unlabeled : DataArray, DataFrame or array, optional
+            More spectra of the same kind, with no references. Do not give the spectra that the
+            model will predict or be validated on.
+        """
+        return self._calibrate(X, y, replicates, groups, unlabeled=unlabeled)
+
+    def _fit(
+        self, samples: Samples, features: Floats, rng: np.random.Generator, unlabeled: Any = None
+    ) -> Mixture:
         self._check_options()
+        source = None if unlabeled is None else Unlabeled(unlabeled, samples)
         y = samples.y
         self.folds_ = assign_folds(len(y), self.cv, rng, samples.groups)
         n_models = min(max(self.max_components, self.n_components or 0), *features.shape)
-        if self.preprocess_.learns:
-            factors = self._factors(features, y, n_models)
-            paths = held_out_paths(self._refitted(samples, n_models), len(y), n_models)
-        else:
-            factors, paths = self._cross_validate(features, y, n_models, self.folds_)
-        return self._adopt(factors, paths, samples)
+        with blas_threads_for(max(features.shape)):
+            if self.preprocess_.learns:
+                factors = self._factors(features, y, n_models)
+                paths = held_out_paths(self._refitted(samples, n_models), len(y), n_models)
+            else:
+                factors, paths = self._cross_validate(features, y, n_models, self.folds_)
+        chosen = choose_factors(factors, paths, samples, self.n_components, self.selection)
+        self.unlabeled_: UnlabeledUse | None = None
+        if source is not None and len(source):
+            chosen, self.unlabeled_ = fit_with_unlabeled(self, features, source, chosen, rng)
+        return self._adopt(chosen, y)
 
     def _check_options(self) -> None:
         require_integer("max_components", self.max_components, 1)
         if self.n_components is not None:
             require_integer("n_components", self.n_components, 1)
-        require_choice("selection", self.selection, _COMPARABLE)
+        if self.pca_rank is not None:
+            require_integer("pca_rank", self.pca_rank, self.n_components or 1)
+        require_choice("selection", self.selection, COMPARABLE)
         require_choice("form", self.form, ("wold", "martens"))
+        require_choice("unlabeled_method", self.unlabeled_method, ("auto", *self.unlabeled_methods))
+        require_choice("centring", self.centring, ("separate", "pooled"))
 
     def _refitted(self, samples: Samples, n_models: int) -> Iterator[tuple[Ints, Floats, Factors]]:
-        for fold, rows in enumerate(fold_rows(self.folds_)):
-            spectra, y = samples.spectra[self.folds_ != fold], samples.y[self.folds_ != fold]
-            chain = Chain(self.preprocess, spectra, samples.axis, y)
-            factors = self._factors(chain.apply(spectra), y, n_models)
-            yield rows, chain.apply(samples.spectra[rows]), factors
+        for rows in fold_rows(self.folds_):
+            features = chain_without(rows, self.preprocess, samples).apply(samples.spectra)
+            training, y = np.delete(features, rows, axis=0), np.delete(samples.y, rows)
+            yield rows, features[rows], self._factors(training, y, n_models)
 
-    def _adopt(self, factors: Factors, paths: Floats, samples: Samples) -> Mixture:
-        """Choose the number of factors, and set the scale of the intervals from its errors."""
-        if not len(factors):
-            raise ValueError(
-                "The spectra are all the same after preprocessing, or have nothing in common with "
-                "the references, so there is no factor. Check the file and the preprocessing steps."
-            )
-        predicted, leverage = paths[:, :, : len(factors)]
-        y = samples.y
-        errors = responses.backward(samples.response, predicted) - samples.references[:, None]
-        squared_error = np.einsum("ij,ij->j", errors, errors) / len(y)
-        self.path_, self.rmsecv_path_ = factors, np.sqrt(squared_error)
-        self.n_components_ = k = self._choose(squared_error, np.var(samples.references))
-        self.coef_ = factors.coefficients()[k - 1].copy()
-        self.intercept_ = float(factors.y_mean - self.coef_ @ factors.centre)
-        estimate, spread = predicted[:, k - 1].copy(), np.sqrt(1 + leverage[:, k - 1])
+    def _adopt(self, chosen: Candidate, y: Floats) -> Mixture:
+        self.path_, self.rmsecv_path_ = chosen.factors, np.sqrt(chosen.squared_errors)
+        self.n_components_, self.coef_ = chosen.k, chosen.coefficients
+        self.intercept_ = float(self.path_.y_mean - self.coef_ @ self.path_.centre)
+        estimate, leverage = chosen.paths[:, :, chosen.k - 1].copy()
+        spread = np.sqrt(1 + leverage)
         self.error_scale_ = error_scale(y - estimate, spread, y)
-        self.df_ = float(max(len(y) - k - 1, MIN_DF))
+        self.df_ = float(max(len(y) - chosen.k - 1, MIN_DF))
         return Mixture.single(estimate, self.error_scale_ * spread, self.df_)
-
-    def _choose(self, squared_error: Floats, variance: float) -> int:
-        if self.n_components is not None:
-            return min(int(self.n_components), len(squared_error))
-        limit = _COMPARABLE[self.selection] * squared_error.min() + 1e-20 * variance
-        return 1 + int(np.argmax(squared_error <= limit))
 
     def _mean(self, features: Floats) -> Floats:
         return features @ self.coef_ + self.intercept_
@@ -124,11 +141,25 @@ class FactorModel(Calibration):
             self.preprocess_.axis,
             self.samples_,
         )
-        return {"factors": table}
+        groups = {"factors": table}
+        if self.unlabeled_:
+            groups["unlabeled"] = self.unlabeled_.table(self.preprocess_.axis, self.samples_)
+        if hasattr(self, "pretreatments_"):
+            groups["preprocessing"] = tables.pretreatment_table(self.pretreatments_, self.samples_)
+        return groups
 
     def _describe(self) -> list[str]:
         how = "chosen by cross-validation" if self.n_components is None else "as given"
-        return [f"Factors: {self.n_components_}, {how}"]
+        lines = [f"Factors: {self.n_components_}, {how}"]
+        if self.unlabeled_:
+            lines += self.unlabeled_.summary()
+        if hasattr(self, "pretreatments_"):
+            lines.append("RMSECV of each pretreatment:")
+            lines += [
+                f"  {error:<9.4g} {name}; {k} factors"
+                for name, (error, k) in self.pretreatments_.items()
+            ]
+        return lines
 
     @property
     def notes_(self) -> list[str]:
@@ -137,6 +168,11 @@ class FactorModel(Calibration):
             notes.append(
                 f"n_components is {self.n_components}, but the data hold only "
                 f"{self.n_components_} factor(s). The model uses those."
+            )
+        if self.unlabeled_ and self.unlabeled_.shifted:
+            notes.append(
+                "The unlabeled spectra have shifted from the labeled ones. Predictions for spectra "
+                "like them may be biased: check a few against references."
             )
         return notes
 
@@ -166,6 +202,12 @@ class FactorModel(Calibration):
             WAVELENGTH: self.preprocess_.axis.coordinate(),
         }
         return xr.DataArray(residuals, coords, (SAMPLE, WAVELENGTH), "spectral_residuals")
+
+    def used_as_unlabeled(self, X: Any) -> np.ndarray:
+        """Which of these spectra were given to ``fit`` as unlabeled."""
+        self._check_input(X)
+        given = self.unlabeled_.fingerprints if self.unlabeled_ else []
+        return np.isin(fingerprints(self._aligned(*as_matrix(X))), given)
 
     def _preprocessed(self, X: Any) -> Floats:
         self._check_input(X)

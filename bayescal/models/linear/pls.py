@@ -23,20 +23,19 @@ from bayescal.models.linear.factors import (
 from bayescal.spectra import Floats, Ints
 
 _FITS_AT_ONCE = 32
+_NO_ROWS = np.empty(0, dtype=np.intp)
 # Cross products lose digits in proportion to 1 / (a factor's share of the variance).
 _ACCURATE_IN_PRODUCTS = 1e-9
 
 
 def fit_pls(X: Floats, y: Floats, n_factors: int) -> Factors:
     """Up to ``n_factors`` factors: fewer where the rank of ``X`` runs out."""
-    centre = X.mean(axis=0)
-    (fit,) = _factors(_Rows(X - centre, centre, y, [np.empty(0, dtype=np.intp)]), n_factors)
-    return replace(fit, centre=centre)
+    return fit_pls_on_leading_columns(X, y, n_factors, np.array([X.shape[1]]))[0]
 
 
 def cross_validate_pls(X: Floats, y: Floats, n_factors: int, folds: Ints) -> tuple[Factors, Floats]:
     """The fit to all rows, and the out-of-fold paths."""
-    held_out = [*fold_rows(folds), np.empty(0, dtype=np.intp)]
+    held_out = [*fold_rows(folds), _NO_ROWS]
     centre = X.mean(axis=0)
     n, p = X.shape
     if n > max(1000, 3 * p) and len(held_out) <= _FITS_AT_ONCE:
@@ -60,17 +59,33 @@ def cross_validate_pls(X: Floats, y: Floats, n_factors: int, folds: Ints) -> tup
     return replace(whole, centre=centre), paths
 
 
-class _Rows:
-    """Training sets as masks over the rows of one centred matrix."""
+def fit_pls_on_leading_columns(X: Floats, y: Floats, n_factors: int, counts: Ints) -> list[Factors]:
+    """For each count, the fit that sees only that many of the first columns."""
+    centre = X.mean(axis=0)
+    columns = np.arange(X.shape[1]) < counts[:, None]
+    sets = _Rows(X - centre, centre, y, [_NO_ROWS] * len(counts), columns)
+    return [replace(fit, centre=centre) for fit in _factors(sets, n_factors)]
 
-    def __init__(self, centred: Floats, centre: Floats, y: Floats, held_out: list[Ints]) -> None:
+
+class _Rows:
+    """Training sets as masks over the rows, and perhaps the columns, of one centred matrix."""
+
+    def __init__(
+        self,
+        centred: Floats,
+        centre: Floats,
+        y: Floats,
+        held_out: list[Ints],
+        columns: np.ndarray | float = 1.0,
+    ) -> None:
+        self._columns = columns
         self._X, self._mask = centred, np.ones((len(held_out), len(y)))
         for mask, rows in zip(self._mask, held_out, strict=True):
             mask[rows] = 0.0
         self.counts = self._mask.sum(axis=1)
         self.centres = self._mask @ centred / self.counts[:, None]
         self.y_means = self._mask @ y / self.counts
-        self.covariances = (self._mask * (y - self.y_means[:, None])) @ centred
+        self.covariances = (self._mask * (y - self.y_means[:, None])) @ centred * columns
         self.floor = NEGLIGIBLE * total_squares(centred, centre)
 
     def times(self, directions: Floats) -> tuple[Floats, Floats]:
@@ -78,7 +93,7 @@ class _Rows:
         scores = directions @ self._X.T
         scores -= np.vecdot(directions, self.centres)[:, None]
         scores *= self._mask
-        return scores @ self._X, np.vecdot(scores, scores)
+        return scores @ self._X * self._columns, np.vecdot(scores, scores)
 
 
 class _Products:

@@ -61,3 +61,11 @@ def factor_table(
         },
         {"chosen": k, "form": form},
     )
+
+
+def pretreatment_table(ranked: dict[str, tuple[float, int]], samples: Samples) -> xr.Dataset:
+    errors, counts = map(list, zip(*ranked.values(), strict=True))
+    return xr.Dataset(
+        {"rmsecv": ("candidate", errors, units_of(samples)), "factors": ("candidate", counts)},
+        {"candidate": list(ranked)},
+    )

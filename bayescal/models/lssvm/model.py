@@ -12,16 +12,16 @@ from bayescal.folds import assign_folds, fold_rows
 from bayescal.kernels import median_distance, squared_distances
 from bayescal.memory import require_memory
 from bayescal.models.base import Calibration
-from bayescal.models.classical import MIN_DF, error_scale, student_draws
+from bayescal.models.classical import MIN_DF, chain_without, error_scale, student_draws
 from bayescal.models.distribution import Mixture
 from bayescal.models.lssvm.machine import Machine
 from bayescal.models.lssvm.system import FoldErrors
 from bayescal.models.lssvm.tuning import SearchSpace, tune
 from bayescal.models.results import N_DRAWS
 from bayescal.models.samples import Samples
-from bayescal.preprocessing.base import Chain
 from bayescal.serialization import saveable
 from bayescal.spectra import SAMPLE, Floats
+from bayescal.threads import blas_threads_for
 
 #: Square matrices that are alive at once, with tenfold and with leave-one-out errors.
 _MATRICES, _MATRICES_FOR_LOO = 5, 8
@@ -79,7 +79,14 @@ class LSSVM(Calibration):
         given_ridge = self.noise_precision and 1 / self.noise_precision
         space = SearchSpace(median_distance(features), self.length_scale, given_ridge)
         distances = squared_distances(features - features.mean(axis=0))
-        self.length_scale_, ridge = tune(distances, y, self.folds_, space, rng)
+        with blas_threads_for(n):
+            self.length_scale_, ridge = tune(distances, y, self.folds_, space, rng)
+            return self._solve(samples, features, distances, ridge)
+
+    def _solve(
+        self, samples: Samples, features: Floats, distances: Floats, ridge: float
+    ) -> Mixture:
+        y, n = samples.y, len(samples)
         self.noise_precision_ = 1 / ridge
         try:
             self.machine_ = Machine(features, y, self.length_scale_, ridge)
@@ -117,11 +124,11 @@ class LSSVM(Calibration):
     def _refitted(self, samples: Samples) -> Floats:
         """Out-of-fold predictions and leverages, with the preprocessing fitted in each fold."""
         result = np.empty((2, len(samples)))
-        for fold, rows in enumerate(fold_rows(self.folds_)):
-            spectra, y = samples.spectra[self.folds_ != fold], samples.y[self.folds_ != fold]
-            chain = Chain(self.preprocess, spectra, samples.axis, y)
-            machine = Machine(chain.apply(spectra), y, self.length_scale_, self.machine_.ridge)
-            result[:, rows] = machine.predict_with_leverage(chain.apply(samples.spectra[rows]))
+        for rows in fold_rows(self.folds_):
+            features = chain_without(rows, self.preprocess, samples).apply(samples.spectra)
+            training, y = np.delete(features, rows, axis=0), np.delete(samples.y, rows)
+            machine = Machine(training, y, self.length_scale_, self.machine_.ridge)
+            result[:, rows] = machine.predict_with_leverage(features[rows])
         return result
 
     def _mean(self, features: Floats) -> Floats:

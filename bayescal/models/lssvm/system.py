@@ -34,9 +34,8 @@ def inverse_block(kernel: Floats, ridge: float) -> Floats:
     lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     inverse = lower + lower.T
     inverse.flat[:: n + 1] /= 2
-    return blas.dger(
-        -1 / inverse.sum(), *2 * [inverse.sum(axis=0)], a=inverse.T, overwrite_a=True
-    ).T
+    sums = inverse.sum(axis=0)
+    return blas.dger(-1 / sums.sum(), sums, sums, a=inverse.T, overwrite_a=True).T
 
 
 class FoldErrors:

@@ -12,6 +12,7 @@ from bayescal.models.lssvm.system import FoldErrors
 from bayescal.progress import progress
 from bayescal.repeats import combine
 from bayescal.spectra import Floats, Ints
+from bayescal.threads import blas_threads_for
 
 _CHAINS = 5
 _ROUNDS = 20
@@ -75,7 +76,8 @@ def tune(
         return value, space.gradient(gradient)
 
     with progress(None, "Tuning the LS-SVM") as bar:
-        starts = anneal(lambda point: cost(subset, point), limits, rng)
+        with blas_threads_for(len(rows)):
+            starts = anneal(lambda point: cost(subset, point), limits, rng)
         start = min(starts, key=lambda point: cost(whole, point))
         result = optimize.minimize(
             cost_and_gradient,
