@@ -1,0 +1,79 @@
+"""Which pretreatments and wavelengths carry the prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import xarray as xr
+
+from bayescal.kernels import kernel_slope
+from bayescal.models.auto.metric import LearnedMetric
+from bayescal.models.auto.views import View
+from bayescal.models.gp import GPR
+from bayescal.spectra import WAVELENGTH, Axis, Floats
+
+_BANDS = 24
+
+
+def relevance(
+    members: Sequence[GPR],
+    weights: Floats,
+    views: Mapping[str, View],
+    viewed: Mapping[str, Floats],
+    axis: Axis,
+) -> xr.Dataset:
+    """Shares that sum to one, by pretreatment and band of the axis.
+
+    A share is how much the prediction would vary if that band alone varied as it does among the
+    given spectra, from the slope of the whole stack at each of them.
+    """
+    slopes = {name: np.zeros_like(values) for name, values in viewed.items()}
+    for member, weight in zip(members, weights, strict=True):
+        metric: LearnedMetric = member.preprocess[0]
+        gradient = weight * _gradient(member, metric.project(viewed))
+        for block, where in zip(metric.blocks, metric.slices, strict=True):
+            slopes[block.view][:, block.columns] += gradient[:, where] @ block.matrix.T
+    bands = np.array_split(np.arange(axis.size), min(_BANDS, axis.size))
+    effects = np.zeros((len(views), len(bands)))
+    for row, (name, view) in enumerate(views.items()):
+        for column, band in enumerate(bands):
+            inside = (view.channels >= band[0]) & (view.channels <= band[-1])
+            values, slope = viewed[name][:, inside], slopes[name][:, inside]
+            centred = values - values.mean(axis=0)
+            effects[row, column] = np.sum((centred.T @ centred) * (slope.T @ slope))
+    positions = np.sort(axis.positions)
+    start, stop = (positions[[band[end] for band in bands]] for end in (0, -1))
+    middle = Axis(len(bands), (start + stop) / 2, axis.units).coordinate()
+    return xr.Dataset(
+        {"share": (("pretreatment", WAVELENGTH), effects / (effects.sum() or 1.0))},
+        {
+            "pretreatment": list(views),
+            "window": ("pretreatment", [view.window for view in views.values()]),
+            WAVELENGTH: middle,
+            "band_start": (WAVELENGTH, start),
+            "band_stop": (WAVELENGTH, stop),
+        },
+        {"axis": "channel" if axis.values is None else WAVELENGTH},
+    )
+
+
+def leading_ranges(table: xr.Dataset, most: int = 4) -> list[tuple[float, float, float]]:
+    """The start, stop and share of the runs of bands that carry more than an even share."""
+    share = table["share"].sum("pretreatment").values
+    above = np.flatnonzero(share >= share.mean() * (1 - 1e-9))
+    runs = np.split(above, 1 + np.flatnonzero(np.diff(above) > 1))
+    start, stop = table["band_start"].values, table["band_stop"].values
+    ranges = [(start[run[0]], stop[run[-1]], share[run].sum()) for run in runs]
+    return sorted(ranges, key=lambda found: -found[2])[:most]
+
+
+def _gradient(member: GPR, features: Floats) -> Floats:
+    """The slope of the member's mean at each row."""
+    problem, posterior = member.problem_, member.posterior_
+    rows = features - problem.centre
+    distances = problem.anchor_distances(rows, posterior.metrics[0])
+    pulls = np.zeros_like(distances)
+    for metric, weights in zip(posterior.metrics, posterior.mean_weights, strict=True):
+        pulls += 2.0 * kernel_slope(problem.kernel, distances, metric.length_scale) * weights
+    return pulls.sum(axis=1, keepdims=True) * rows - pulls @ problem.anchors
