@@ -35,7 +35,7 @@ class Result(xr.DataTree):
         with atomic_path(path) as draft:
             self.to_netcdf(draft, engine="h5netcdf")
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         frames = tables(self)
         if not frames and "title" not in self.attrs:
             return super().__repr__()
@@ -90,7 +90,7 @@ def tables(tree: xr.DataTree) -> dict[str, pd.DataFrame]:
 def table(group: xr.Dataset) -> pd.DataFrame:
     """One group as a table of text. A group of single values has a row for each."""
     dims = list(dict.fromkeys(dim for v in group.data_vars.values() for dim in v.dims))
-    flat = (group.to_dataframe(dims) if dims else group.expand_dims("row").to_dataframe()).copy()
+    flat = group.to_dataframe(dims) if dims else group.expand_dims("row").to_dataframe()
     shown = [name for name in map(str, group.data_vars) if not _is_companion(name, group)]
     columns = {heading(group[name]): _cells(flat, name, group[name].attrs) for name in shown}
     if not dims:
@@ -99,7 +99,9 @@ def table(group: xr.Dataset) -> pd.DataFrame:
         heading(group[dim]): [_text(label, "g") for label in flat.index.get_level_values(dim)]
         for dim in dims
     }
-    return pd.DataFrame(labels | columns)
+    frame = pd.DataFrame(labels | columns)
+    frame.attrs["labels"] = len(labels)
+    return frame
 
 
 def heading(variable: xr.DataArray) -> str:
@@ -145,7 +147,7 @@ def _text(value: Any, form: str) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return "–" if np.isnan(value) else format(value, form)
+        return "–" if np.isnan(value) else format(value, form).replace("inf", "∞")
     return str(value)
 
 
@@ -153,7 +155,7 @@ def _as_text(frame: pd.DataFrame) -> str:
     """Columns side by side; a table too wide for a terminal goes on below, after its labels."""
     columns = [[name, *frame[name]] for name in frame]
     widths = [max(map(len, cells)) for cells in columns]
-    labels = next((n for n in range(1, 3) if not frame.iloc[:, :n].duplicated().any()), 1)
+    labels = frame.attrs.get("labels", 1)
     blocks = [list(range(labels))]
     for column in range(labels, len(columns)):
         width = sum(widths[c] + 2 for c in [*blocks[-1], column])

@@ -28,7 +28,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+        ax = pyplot.subplots(figsize=size, layout="compressed")[1]
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
@@ -39,7 +39,7 @@ def panels(
     rows: int = 1, columns: int = 1, size: tuple[float, float] = WIDE, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure for a file or a page, unknown to pyplot, and its Axes. ``size`` is one panel's."""
-    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="compressed")
     return figure, list(figure.subplots(rows, columns, squeeze=False, **options).flat)
 
 
@@ -67,16 +67,20 @@ def label(ax: Axes, x: str, y: str, title: str | None = None) -> None:
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y))
     if title:
-        ax.set_title(plain(title), loc="left", fontsize="medium", fontweight="bold")
+        headline(ax, title)
+
+
+def headline(ax: Axes, text: str) -> None:
+    ax.set_title(plain(text), loc="left", fontsize="medium", fontweight="bold")
 
 
 def legend(ax: Axes, title: str | None = None, **options: Any) -> None:
     """A legend of the labelled artists, with their labels as plain text."""
-    artists = [*ax.containers, *ax.lines, *ax.collections, *ax.patches]
+    artists: list[Any] = [*ax.containers, *ax.lines, *ax.collections, *ax.patches]
     # Matplotlib's own labels for unlabelled artists; a user's "_name" is still shown.
     unlabelled = ("_child", "_container", "_nolegend_")
     shown = [a for a in artists if a.get_label() and not str(a.get_label()).startswith(unlabelled)]
-    options = {"frameon": False, "fontsize": "small", "title_fontsize": "small"} | options
+    options = {"frameon": False, "fontsize": "small", "title_fontsize": "small", **options}
     labels = [plain(artist.get_label()) for artist in shown]
     ax.legend(shown, labels, title=title and plain(title), **options)
 

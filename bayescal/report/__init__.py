@@ -1,7 +1,12 @@
 """Self-contained HTML reports."""
 
+from bayescal.report.comparison import comparison_page
 from bayescal.report.page import Page
+from bayescal.report.validation import monitoring_page, validation_page
 
 __all__ = [
     "Page",
+    "comparison_page",
+    "monitoring_page",
+    "validation_page",
 ]

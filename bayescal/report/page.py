@@ -46,12 +46,18 @@ class Page:
     def preformatted(self, text: str) -> None:
         self._add("preformatted", text=text)
 
-    def table(self, source: pd.DataFrame | xr.Dataset | xr.DataTree, caption: str = "") -> None:
-        """A DataFrame, without its index, or one group of a result tree."""
+    def table(
+        self,
+        source: pd.DataFrame | xr.Dataset | xr.DataTree,
+        caption: str = "",
+        folded: bool = False,
+    ) -> None:
+        """A DataFrame, without its index, or a group of a result. A folded one opens on a click."""
         if not isinstance(source, pd.DataFrame):
             caption = caption or source.attrs.get("caption", "")
             source = table(source.to_dataset() if isinstance(source, xr.DataTree) else source)
-        self._add("table", caption=caption, columns=list(source), rows=source.to_numpy().tolist())
+        rows = source.to_numpy().tolist()
+        self._add("table", caption=caption, columns=list(source), rows=rows, folded=folded)
 
     def figure(self, figure: Figure, caption: str) -> None:
         drawing = io.BytesIO()

@@ -1,0 +1,252 @@
+"""Compare PLSR, LS-SVM and the Gaussian processes on your data, and write one HTML page.
+
+The models are fitted on a calibration set and scored on a validation set: a random 30% of the
+samples, your own split, or a second file. Repeated splits and a learning curve follow.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import bayescal as bc
+from bayescal.cli import options
+from bayescal.cli.model_options import MODELS, add_preprocess_option, parse_steps
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_DEFAULT_MODELS = ("plsr", "lssvm", "gpr", "auto")
+_SPLIT_METHODS = ("random", "kennard-stone", "duplex")
+_CROSS_VALIDATION = "none"
+#: The paper's calibration size, which keeps the quick studies quick on a large file.
+_QUICK_CALIBRATION = 360
+_MAX_LSSVM_SAMPLES = 4000
+_SMALL_CALIBRATION = 60
+_LEAST_FOR_STUDIES = 20
+_CHOSEN = (
+    "The preprocessing is what PLSR's cross-validation prefers on the calibration samples; "
+    "--preprocess sets it instead. AutoGPR always chooses its own."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", metavar="SPECTRA", help="files, folders or patterns")
+    options.add_target_option(parser)
+    parser.add_argument(
+        "-o", "--output", default="comparison.html", metavar="FILE", help="default: %(default)s"
+    )
+    parser.add_argument("--results", metavar="FILE", help="also save the numbers, as netCDF")
+    parser.add_argument(
+        "--models",
+        default="",
+        metavar="NAMES",
+        help=f"some of {', '.join(MODELS)}; default: {','.join(_DEFAULT_MODELS)}",
+    )
+    add_preprocess_option(parser)
+    parser.add_argument(
+        "--by", action="append", metavar="COLUMN", help="break the results down; may be repeated"
+    )
+    parser.add_argument(
+        "--studies",
+        choices=("quick", "full", "none"),
+        default="quick",
+        help=f"quick (the default) calibrates on at most {_QUICK_CALIBRATION} samples, with GPR at "
+        "its posterior mode and without AutoGPR; full uses every model as it is",
+    )
+    parser.add_argument("--n-splits", type=int, default=5, metavar="N", help="default: 5")
+    parser.add_argument("--jobs", type=int, metavar="N", help="processes for the studies")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+    group = parser.add_argument_group("the validation set")
+    source = group.add_mutually_exclusive_group()
+    source.add_argument(
+        "--validation",
+        nargs="+",
+        metavar="SPECTRA",
+        help="its own files, read with the same options",
+    )
+    source.add_argument(
+        "--split",
+        metavar="HOW",
+        help="its rows, such as set=test or 'year>=2013'; random (the default), kennard-stone or "
+        "duplex; or none, to compare by cross-validation",
+    )
+    group.add_argument(
+        "--n-calibration", type=int, metavar="N", help="spectra to calibrate on; default: 70%%"
+    )
+    group.add_argument("--replicates", metavar="COLUMN", help="equal for scans of one sample")
+    group.add_argument(
+        "--groups", metavar="COLUMN", help="years, batches or sites, which are held out whole"
+    )
+    options.add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    options.check_outputs([args.output, args.results], [args.data, args.validation], args)
+
+    from bayescal.evaluation.resampling import with_chosen_preprocessing
+    from bayescal.evaluation.tables import statements
+    from bayescal.io import column
+
+    steps = parse_steps(args.preprocess)
+    data = _referenced(options.read(args.data, args), args)
+    calibration, validation, how = _divide(data, args)
+    scored = calibration if validation is None else validation
+    by = [column(scored, name) for name in args.by or ()]
+    templates, notes = _models(args, steps, calibration.sizes["sample_id"])
+
+    X, y, marks = _arguments(calibration, args)
+    models = templates
+    if steps is None:
+        models = with_chosen_preprocessing(templates, X, y, **marks, random_state=args.seed)
+        notes.append(_CHOSEN)
+    models = {name: model.fit(X, y, **marks) for name, model in models.items()}
+    if validation is None:
+        comparison = bc.compare(models, by=by)
+    else:
+        X, y, marks = _arguments(validation, args, with_groups=False)
+        comparison = bc.compare(models, X, y, by=by, **marks)
+    print(*statements(comparison, "verdict"), sep="\n", flush=True)
+
+    own_split = args.validation or (args.split or "random") not in _SPLIT_METHODS
+    studies = _studies(templates, calibration if own_split else data, args, steps is None, notes)
+    if studies and own_split and validation is not None:
+        notes.append("The repeated splits and the learning curve use the calibration rows only.")
+    subtitle = f"{_names(args.data)}: {how}."
+    page = bc.report.comparison_page(
+        comparison, models, list(studies.values()), subtitle=subtitle, notes=notes
+    )
+    page.write(args.output)
+    if args.results:
+        comparison.assign(studies).save(args.results)
+    print(f"Wrote {' and '.join(filter(None, [args.output, args.results]))}.")
+
+
+def _referenced(data: xr.Dataset, args: argparse.Namespace) -> xr.Dataset:
+    """The rows with a reference, so that a split's shares are shares of those."""
+    from bayescal.io import reference
+
+    known = reference(data, args.target).notnull().values
+    if not known.any():
+        raise ValueError(f"No row has a value of {args.target}. Check the column.")
+    if not known.all():
+        print(f"Left out {(~known).sum()} row(s) with no {args.target}.")
+    return data.isel(sample_id=known)
+
+
+def _divide(
+    data: xr.Dataset, args: argparse.Namespace
+) -> tuple[xr.Dataset, xr.Dataset | None, str]:
+    """The calibration set, the validation set if there is one, and how they came about."""
+    from bayescal.io import column, select_rows
+
+    method = args.split or "random"
+    if args.n_calibration is not None and (args.validation or method not in _SPLIT_METHODS):
+        raise ValueError("--n-calibration has no use with your own split. Leave it out.")
+    if args.validation:
+        validation = _referenced(options.read(args.validation, args), args)
+        return data, validation, f"validated on {_names(args.validation)}"
+    if method == _CROSS_VALIDATION:
+        return data, None, "compared by cross-validation"
+    if method in _SPLIT_METHODS:
+        whole = args.groups or args.replicates
+        calibration, validation = bc.split(
+            data,
+            args.n_calibration,
+            method=method,
+            random_state=args.seed,
+            replicates=column(data, whole) if whole else None,
+        )
+        kept = f" that keeps each {args.groups} whole" if args.groups else ""
+        return calibration, validation, f"a {method} split{kept}"
+    if not set(method) & set("=<>"):
+        raise ValueError(
+            f"--split is {method!r}. Name the validation rows, as in set=test, or give one of "
+            f"{', '.join(_SPLIT_METHODS)} or {_CROSS_VALIDATION}."
+        )
+    validation = select_rows(data, [method])
+    if validation.sizes["sample_id"] == data.sizes["sample_id"]:
+        raise ValueError(f"Every row has {method}, which leaves none to calibrate on.")
+    calibration = data.drop_sel(sample_id=validation.sample_id)
+    return calibration, validation, f"validated on the rows with {method}"
+
+
+def _models(
+    args: argparse.Namespace, steps: list[Any] | None, n_samples: int
+) -> tuple[dict[str, Any], list[str]]:
+    names = [name.strip().lower().replace("-", "") for name in args.models.split(",") if name]
+    if unknown := [name for name in names if name not in MODELS]:
+        raise ValueError(f"--models has no {unknown[0]!r}. Choose from {', '.join(MODELS)}.")
+    notes = []
+    if not names:
+        names = list(_DEFAULT_MODELS)
+        if n_samples > _MAX_LSSVM_SAMPLES:
+            names.remove("lssvm")
+            notes.append("LS-SVM is slow on so many samples. Name it in --models to include it.")
+    models = {
+        "LS-SVM" if name == "lssvm" else MODELS[name]: getattr(bc, MODELS[name])(
+            preprocess=None if name == "auto" else steps, random_state=args.seed
+        )
+        for name in names
+    }
+    return models, notes
+
+
+def _arguments(
+    data: xr.Dataset, args: argparse.Namespace, with_groups: bool = True
+) -> tuple[xr.DataArray, xr.DataArray, dict[str, Any]]:
+    from bayescal.io import column, reference
+
+    names = {"replicates": args.replicates} | ({"groups": args.groups} if with_groups else {})
+    marks = {option: column(data, name) if name else None for option, name in names.items()}
+    return data.spectra, reference(data, args.target), marks
+
+
+def _studies(
+    models: dict[str, Any],
+    data: xr.Dataset,
+    args: argparse.Namespace,
+    choose: bool,
+    notes: list[str],
+) -> dict[str, xr.DataTree]:
+    from sklearn.base import clone
+
+    from bayescal.evaluation.validation_set import collect_validation
+
+    if args.studies == "none":
+        return {}
+    X, y, marks = _arguments(data, args)
+    n_samples = collect_validation(X, y, marks["replicates"]).n_samples
+    if n_samples < _LEAST_FOR_STUDIES:
+        notes.append(f"{n_samples} samples are too few for repeated splits or a learning curve.")
+        return {}
+    size = int((args.n_calibration or 0.7 * len(y)) / len(y) * n_samples + 1e-9)
+    gpr = models.get("GPR")
+    if args.studies == "quick":
+        size = size if args.n_calibration else min(size, _QUICK_CALIBRATION)
+        models = {name: model for name, model in models.items() if not name.endswith("GPR")}
+        if gpr is not None:
+            models["GPR (MAP)"] = clone(gpr).set_params(inference="map")
+    if not models:
+        return {}
+    shared = marks | {
+        "n_splits": args.n_splits,
+        "choose_preprocess": choose,
+        "n_jobs": args.jobs,
+        "random_state": args.seed,
+    }
+    studies = {
+        "repeated_splits": bc.repeated_splits(models, X, y, n_calibration=size, **shared),
+        "learning_curve": bc.learning_curve(models, X, y, n_calibration=size, **shared),
+    }
+    if gpr is not None:
+        small = min(size, _SMALL_CALIBRATION)
+        studies["inference_study"] = bc.inference_study(gpr, X, y, n_calibration=small, **shared)
+    return studies
+
+
+def _names(paths: list[str]) -> str:
+    first = Path(paths[0]).name
+    return first if len(paths) == 1 else f"{first} and {len(paths) - 1} more"

@@ -1,0 +1,166 @@
+"""Plots of a comparison's result."""
+
+from __future__ import annotations
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter, StrMethodFormatter
+from numpy.polynomial import polynomial
+from scipy import stats
+
+from bayescal.evaluation import metrics
+from bayescal.evaluation.tables import with_units
+from bayescal.evaluation.verdict import percent
+from bayescal.plots import style
+from bayescal.plots.predictions import agreement_axes, point_style
+from bayescal.spectra import Floats
+
+
+def plot_fit(
+    comparison: xr.DataTree,
+    model: str | None = None,
+    *,
+    limits: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw predicted against reference, with its line and parabola (Cui and Fearn's figure 3).
+
+    Parameters
+    ----------
+    comparison : xarray.DataTree
+        From :func:`bayescal.compare`.
+    model : str, optional
+        By default the first.
+    limits : (float, float), optional
+        Show only this range of references, as the paper's figure 4 does for the low end.
+    ax : matplotlib.axes.Axes, optional
+    """
+    number, name, points = _one_model(comparison, model)
+    reference, estimate = points.reference.values, points.estimate.values
+    low, high = (reference.min(), reference.max()) if limits is None else limits
+    shown = (low <= reference) & (reference <= high)
+    if not shown.any():
+        raise ValueError(
+            f"No reference is between {low:g} and {high:g}. They run from {reference.min():g} to "
+            f"{reference.max():g}."
+        )
+    ax = style.axes(ax, style.SQUARE)
+    every_model = comparison["pointwise"].estimate.values[:, shown]
+    span = np.concatenate([reference[shown], every_model.ravel()])
+    agreement_axes(ax, span, comparison.attrs["target"], points.reference.attrs.get("units"))
+    ax.plot(reference[shown], estimate[shown], **point_style(shown.sum(), number))
+    trend = comparison["trends"].to_dataset().sel(model=name)
+    x = np.linspace(max(low, reference.min()), min(high, reference.max()), 100)
+    line = trend.intercept.item() + trend.slope.item() * x
+    parabola = polynomial.polyval(x, [trend[f"quadratic_{power}"].item() for power in range(3)])
+    ax.plot(x, line, "--", color="k", linewidth=1.1, label=f"Line, slope {trend.slope.item():.2f}")
+    ax.plot(x, parabola, color="#B2182B", linewidth=1.3, label="Parabola")
+    style.headline(ax, f"{name}: RMSEP {metrics.rmsep((estimate - reference)[shown]):.3g}")
+    style.legend(ax, loc="upper left" if limits is None else "lower right")
+    return ax
+
+
+def plot_residuals(
+    comparison: xr.DataTree, model: str | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Draw one model's errors against the references, with their mean along the range.
+
+    Parameters
+    ----------
+    comparison : xarray.DataTree
+        From :func:`bayescal.compare`.
+    model : str, optional
+        By default the first.
+    ax : matplotlib.axes.Axes, optional
+    """
+    number, name, points = _one_model(comparison, model)
+    reference = points.reference.values
+    errors = points.estimate.values - reference
+    ax = style.axes(ax)
+    ax.axhline(0, **style.GUIDE)
+    ax.plot(reference, errors, **point_style(len(errors), number))
+    bins = np.array_split(np.argsort(reference), int(np.clip(len(errors) // 10, 1, 10)))
+    means = [[values[rows].mean() for rows in bins] for values in (reference, errors)]
+    ax.plot(*means, color="k", marker=".", linewidth=1.1, label="Local mean")
+    units = points.reference.attrs.get("units")
+    x = with_units(f"Reference {comparison.attrs['target']}", units)
+    style.label(ax, x, with_units("Predicted − reference", units), name)
+    style.legend(ax)
+    return ax
+
+
+def plot_ratios(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """Draw each pair's RMSEP ratio with its interval. One that spans 1 shows no clear difference.
+
+    Parameters
+    ----------
+    comparison : xarray.DataTree
+        From :func:`bayescal.compare`, with at least two models.
+    ax : matplotlib.axes.Axes, optional
+    """
+    if "pairs" not in comparison.children:
+        raise ValueError("This comparison has one model, so it has no ratios. Compare two or more.")
+    pairs = comparison["pairs"].to_dataset()
+    ratio, lower, upper = (pairs[f"rmsep_ratio{end}"].values for end in ("", "_lower", "_upper"))
+    known = np.concatenate([ratio, lower, upper, [0.9, 1.1]])
+    known = known[np.isfinite(known) & (known > 0)]
+    edges = known.min() / 1.08, known.max() * 1.08
+    ax = style.axes(ax, (style.WIDE[0], 1.2 + 0.4 * len(ratio)))
+    ax.axvline(1, **style.GUIDE)
+    rows, clear = np.arange(len(ratio)), pairs.better.values != "unclear"
+    shades = [style.color(0) if is_clear else "0.55" for is_clear in clear]
+    ax.hlines(rows, np.clip(lower, *edges), np.clip(upper, *edges), colors=shades, linewidth=2)
+    ax.scatter(ratio, rows, c=shades, zorder=3)
+    if edges[1] > 5 * edges[0]:
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}"))
+    ax.set(xlim=edges, ylim=(len(ratio) - 0.5, -0.5))
+    ax.set_yticks(rows, [style.plain(pair) for pair in pairs.pair.values])
+    level = percent(comparison.attrs["ci_prob"])
+    style.label(ax, f"RMSEP ratio and {level} interval (below 1 favours the first)", "")
+    return ax
+
+
+def plot_pit(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
+    """Draw how far each model's probability integral transform (PIT) is from uniform.
+
+    Honest predictive distributions stay near zero. A curve that is above zero on the left and
+    below on the right means intervals that are too narrow; one all to one side means bias.
+
+    Parameters
+    ----------
+    comparison : xarray.DataTree
+        From :func:`bayescal.compare`.
+    ax : matplotlib.axes.Axes, optional
+    """
+    points = comparison["pointwise"].to_dataset()
+    _, sample, scans = np.unique(points.replicate_of, return_inverse=True, return_counts=True)
+    n = len(scans)
+    grid = np.linspace(0, 1, min(n, 200) + 1)
+    low, high = np.array(stats.binom.interval(0.95, n, grid)) / n - grid
+    ax = style.axes(ax)
+    ax.fill_between(grid, low, high, color="0.88", linewidth=0, label="Chance (95% at each point)")
+    ax.axhline(0, **style.GUIDE)
+    for number, name in enumerate(points.model.values):
+        pit = points.pit.sel(model=name).values
+        if not np.isnan(pit).any():
+            counts = np.histogram(pit, grid, weights=1 / scans[sample])[0]
+            share: Floats = np.cumulative_sum(counts, include_initial=True) / n
+            ax.plot(grid, share - grid, color=style.color(number), linewidth=1.3, label=str(name))
+    ax.margins(x=0)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    style.label(ax, "Predictive quantile", "References below it, less the expected")
+    style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, columnspacing=1)
+    return ax
+
+
+def _one_model(comparison: xr.DataTree, model: str | None) -> tuple[int, str, xr.Dataset]:
+    if "pointwise" not in getattr(comparison, "children", ()):
+        raise ValueError("This plot draws the result of bc.compare(models, X, y). Pass that.")
+    points = comparison["pointwise"].to_dataset()
+    names = [str(name) for name in points.model.values]
+    if model is not None and model not in names:
+        raise ValueError(f"The comparison has no model {model!r}. It has {', '.join(names)}.")
+    number = 0 if model is None else names.index(model)
+    return number, names[number], points.isel(model=number)

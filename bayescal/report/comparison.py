@@ -1,0 +1,164 @@
+"""The page of a comparison: its verdict first, then the tables and figures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayescal import plots
+from bayescal.evaluation.tables import statements
+from bayescal.plots import style
+from bayescal.report.page import Page
+
+_PANEL = (4.6, 3.3)
+_LOW_END = 0.15
+
+
+def comparison_page(
+    comparison: xr.DataTree,
+    models: Mapping[str, Any] | None = None,
+    studies: Sequence[xr.DataTree] = (),
+    *,
+    subtitle: str = "",
+    notes: Iterable[str] = (),
+) -> Page:
+    """The report that ``bayescal compare`` writes. Call ``write(path)`` on it.
+
+    Parameters
+    ----------
+    comparison : xarray.DataTree
+        From :func:`bayescal.compare`.
+    models : mapping of str to model, optional
+        The fitted models, to describe them and their calibration set.
+    studies : sequence of xarray.DataTree
+        Results of the studies, each of which gets a section.
+    subtitle, notes
+        Where the data came from, and anything else that a reader should know.
+    """
+    page = Page(comparison.attrs["title"], subtitle)
+    page.verdict(statements(comparison, "verdict"))
+    page.notes([*statements(comparison, "notes"), *notes])
+    _accuracy(page, comparison)
+    _along_the_range(page, comparison)
+    if "breakdown" in comparison.children:
+        page.heading("Do the errors differ between groups?")
+        _tables(page, comparison, "breakdown", "breakdown_pairs")
+    _distributions(page, comparison)
+    for study in studies:
+        _study(page, study)
+    calibrations = {name: m for name, m in (models or {}).items() if hasattr(m, "samples_")}
+    if calibrations:
+        _models(page, comparison, calibrations)
+    return page
+
+
+def _accuracy(page: Page, comparison: xr.DataTree) -> None:
+    page.heading("How large are the errors?")
+    page.paragraph(
+        "An error is predicted − reference. RMSEP is their root mean square, bias their mean and "
+        "SEP their standard deviation. RPD is the references' standard deviation over the SEP. "
+        "A model counts as better only if the interval of the RMSEP ratio leaves out 1."
+    )
+    _tables(page, comparison, "metrics", "pairs")
+    if "pairs" in comparison.children:
+        size = (style.WIDE[0], 1 + 0.4 * comparison["pairs"].sizes["pair"])
+        figure = _figure([partial(plots.plot_ratios, comparison)], size)
+        page.figure(figure, "Ratios of RMSEP. Grey ones show no clear difference.")
+
+
+def _along_the_range(page: Page, comparison: xr.DataTree) -> None:
+    names, reference = comparison["metrics"].model.values, comparison["pointwise"].reference.values
+    page.heading("Where are the errors?")
+    fits = [partial(plots.plot_fit, comparison, name) for name in names]
+    page.figure(
+        _figure(fits, (3.9, 3.9)),
+        "Predicted against reference. The thin line is perfect agreement; a parabola that leaves "
+        "the straight line shows curvature that the model missed.",
+    )
+    residuals = [partial(plots.plot_residuals, comparison, name) for name in names]
+    page.figure(_figure(residuals, _PANEL, sharey=True), "Errors along the range.")
+    _tables(page, comparison, "trends", "tails", "tail_pairs")
+    low_end = (reference.min(), np.quantile(reference, _LOW_END))
+    if low_end[0] < low_end[1] and np.sum(reference <= low_end[1]) >= 10:
+        page.figure(
+            _figure([partial(fit, limits=low_end) for fit in fits], (3.9, 3.9)),
+            f"The lowest {_LOW_END:.0%} of references, with the fits to the whole range.",
+        )
+
+
+def _distributions(page: Page, comparison: xr.DataTree) -> None:
+    page.heading("Can the error bars be trusted?")
+    page.paragraph(
+        "Coverage is the share of references inside their prediction intervals. The log score "
+        "(higher is better) and the CRPS (lower is better) reward predictions that are both sharp "
+        "and honest. A difference of less than two standard errors may be chance."
+    )
+    _tables(page, comparison, "scores", "score_pairs")
+    page.figure(
+        _figure([partial(plots.plot_pit, comparison)]),
+        "Honest predictive distributions stay mostly inside the grey band. Above it on the left "
+        "and below it on the right means too narrow; all to one side means biased.",
+    )
+
+
+def _study(page: Page, study: xr.DataTree) -> None:
+    page.heading(study.attrs["title"])
+    page.paragraph(" ".join(statements(study, "verdict")))
+    if "size" in study["metrics"].dims:
+        figure = _figure([partial(plots.plot_learning_curve, study)])
+        page.figure(figure, "Mean RMSEP. Bands run from the best split to the worst.")
+    else:
+        figure = _figure([partial(plots.plot_splits, study)])
+        page.figure(figure, "RMSEP in each split. A grey line joins the models of one split.")
+    page.table(study["summary"], folded="size" in study["summary"].dims)
+    _tables(page, study, "pair_summary")
+    for name in ("metrics", "pairs"):
+        if name in study.children and "caption" in study[name].attrs:
+            page.table(study[name], folded=True)
+
+
+def _models(page: Page, comparison: xr.DataTree, models: Mapping[str, Any]) -> None:
+    page.heading("The data and the models")
+    samples = next(iter(models.values())).samples_
+    reference = comparison["pointwise"].reference
+    attrs = reference.attrs | {"long_name": comparison.attrs["target"]}
+    sets = {"Calibration": xr.DataArray(samples.references, attrs=attrs)}
+    if comparison.attrs["source"] == "validation":
+        sets["Validation"] = reference
+    drawings = [
+        partial(
+            plots.plot_spectra, samples.labelled_spectra(), sets["Calibration"], max_spectra=80
+        ),
+        partial(plots.plot_references, sets),
+    ]
+    page.figure(_figure(drawings, _PANEL), "The calibration spectra, and the references.")
+    for name, model in models.items():
+        page.preformatted(str(model))
+        if hasattr(model, "factors_"):
+            drawings = [partial(plots.plot_factors, model), partial(plots.plot_coefficients, model)]
+            caption = f"{name}: the choice of factors, and the coefficients after preprocessing."
+            page.figure(_figure(drawings, _PANEL), caption)
+
+
+def _tables(page: Page, tree: xr.DataTree, *names: str) -> None:
+    for name in names:
+        if name in tree.children:
+            page.table(tree[name])
+
+
+def _figure(
+    drawings: Sequence[Callable[..., Any]], size: tuple[float, float] = style.WIDE, **options: Any
+) -> Figure:
+    """One panel for each drawing, at most three to a row."""
+    columns = 2 if len(drawings) == 4 else min(len(drawings), 3)
+    figure, axes = style.panels(-(-len(drawings) // columns), columns, size, **options)
+    for draw, ax in zip(drawings, axes, strict=False):
+        draw(ax=ax)
+    for ax in axes[len(drawings) :]:
+        ax.remove()
+    return figure

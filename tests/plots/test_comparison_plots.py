@@ -1,0 +1,120 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import bayescal as bc
+from bayescal.plots.style import panels
+
+NAME = r"_my $\model$"
+
+
+@pytest.fixture(scope="module")
+def data():
+    return bc.datasets.simulate(90, 30)
+
+
+@pytest.fixture(scope="module")
+def pls(data):
+    return bc.PLSR(random_state=0).fit(data.spectra[:50], data.nitrogen[:50])
+
+
+@pytest.fixture(scope="module")
+def result(data, pls):
+    models = {NAME: pls, "mean": np.full(40, 3.2)}
+    return bc.compare(models, data.spectra[50:], "nitrogen")
+
+
+@pytest.fixture
+def ax():
+    """An Axes that must still draw once the test has filled it."""
+    figure, axes = panels()
+    yield axes[0]
+    figure.savefig(io.BytesIO(), format="svg")
+
+
+def points(ax):
+    return next(line for line in ax.lines if line.get_linestyle() == "None").get_xydata().T
+
+
+def legend(ax):
+    return [text.get_text().replace(r"\$", "$") for text in ax.get_legend().get_texts()]
+
+
+def test_fit_shows_every_sample_with_units(ax, data, pls, result):
+    assert bc.plots.plot_fit(result, NAME, ax=ax) is ax
+    np.testing.assert_allclose(points(ax), [data.nitrogen[50:], pls.predict(data.spectra[50:])])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == (
+        "Reference nitrogen (%)",
+        "Predicted nitrogen (%)",
+    )
+
+
+def test_fit_zooms_on_the_low_end(ax, data, result):
+    bc.plots.plot_fit(result, limits=(0, 3), ax=ax)
+    assert len(points(ax)[0]) == np.sum(data.nitrogen[50:] <= 3)
+
+
+def test_residuals_are_predicted_less_reference(ax, data, result):
+    bc.plots.plot_residuals(result, "mean", ax=ax)
+    np.testing.assert_allclose(points(ax)[1], 3.2 - data.nitrogen[50:])
+
+
+def test_ratios_span_their_intervals(ax, result):
+    bc.plots.plot_ratios(result, ax=ax)
+    limits = [result.pairs.rmsep_ratio_lower.item(), result.pairs.rmsep_ratio_upper.item()]
+    assert ax.collections[0].get_segments()[0][:, 0] == pytest.approx(limits)
+
+
+def test_pit_is_the_empirical_cdf_less_the_uniform(ax, result):
+    bc.plots.plot_pit(result, ax=ax)
+    grid, excess = ax.lines[-1].get_data()
+    pit = result.pointwise.pit.values[0]
+    np.testing.assert_allclose(excess, np.mean(pit <= grid[:, None], axis=1) - grid, atol=1e-12)
+    assert NAME in legend(ax)
+    assert "mean" not in legend(ax)
+
+
+def test_predictions_carry_their_intervals(ax, data, pls):
+    predicted = pls.predictive(data.spectra[50:])
+    bc.plots.plot_predictions(predicted, "nitrogen", ax=ax)
+    bars = np.concatenate([bars.get_segments() for bars in ax.collections])
+    np.testing.assert_allclose(np.sort(bars[:, 1, 1]), np.sort(predicted.upper))
+
+
+def test_spectra_are_drawn_on_their_axis(ax, data):
+    bc.plots.plot_spectra(data.spectra.T, "nitrogen", max_spectra=10, ax=ax)
+    lines = ax.collections[0].get_segments()
+    assert len(lines) == 10
+    np.testing.assert_allclose(lines[-1].T, [data.wavelength, data.spectra[-1]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Wavelength (nm)", "Absorbance")
+
+
+def test_references_count_only_known_values(ax):
+    bc.plots.plot_references({NAME: [1, 2, np.nan], "flat": [2, 2]}, ax=ax)
+    assert legend(ax) == [f"{NAME} (2)", "flat (2)"]
+
+
+def test_factors_mark_the_chosen_number(ax, pls):
+    bc.plots.plot_factors(pls, ax=ax)
+    assert points(ax).ravel() == pytest.approx([pls.n_components_, pls.rmsecv_])
+
+
+def test_coefficients_break_at_a_gap_in_the_axis(ax, data):
+    model = bc.PLSR().fit(data.spectra[:, np.r_[:10, 20:30]], "nitrogen")
+    bc.plots.plot_coefficients(model, ax=ax)
+    np.testing.assert_allclose(ax.lines[-1].get_ydata(), np.insert(model.coef_, 10, np.nan))
+
+
+def test_studies_draw_their_means_on_a_new_figure(data):
+    models = {NAME: bc.PLSR(), "PCR": bc.PCR()}
+    curve = bc.learning_curve(models, data.spectra, "nitrogen", sizes=[15, 40], n_splits=2)
+    ax = bc.plots.plot_learning_curve(curve)
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), curve.summary.rmsep.sel(model="PCR"))
+    splits = bc.repeated_splits(models, data.spectra, "nitrogen", n_splits=2)
+    ax = bc.plots.plot_splits(splits, "crps")
+    np.testing.assert_allclose(points(ax)[1], splits.metrics.crps.sel(model=NAME))
+    with pytest.raises(ValueError, match="learning_curve"):
+        bc.plots.plot_learning_curve(splits)
+    pyplot.close("all")
