@@ -12,9 +12,12 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
+from bayescal.folds import assign_folds, fold_rows
 from bayescal.kernels import squared_norms
+from bayescal.repeats import combine
 from bayescal.serialization import saveable
 from bayescal.spectra import Floats, Ints
+from bayescal.threads import blas_threads_for
 
 #: Reason i is bit i of a flag.
 REASONS = (
@@ -60,7 +63,9 @@ class Space:
     score_sd: Floats
 
     @classmethod
-    def fit(cls, rows: Floats, n_components: int) -> Self:
+    def fit(cls, rows: Floats, like: int | None = None) -> Self:
+        """With as many components as suit these rows, or a set of ``like`` rows."""
+        n_components = max(1, min(_MAX_COMPONENTS, (like or len(rows)) // 4, rows.shape[1] // 3))
         mean = rows.mean(axis=0)
         centred = rows - mean
         floor = _RESOLUTION * (centred.std() or np.abs(mean).max() or 1.0)
@@ -89,8 +94,8 @@ class Domain:
     """What is ordinary for a calibration's spectra, and for its predictions."""
 
     space: Space
-    #: The calibration's cross-validated distances, and the limit for each column.
-    distances: Floats
+    #: How many samples, or groups of them, the space was built from.
+    n_independent: int
     distance_limits: Floats
     least_contrast: float
     most_clipped: float
@@ -102,7 +107,7 @@ class Domain:
         """For each spectrum, a bit for each reason. ``sd`` is on the response scale."""
         # Negated, so that NaN from a step that could not handle the spectrum is flagged too.
         beyond = ~(self.space.distances(features) <= self.distance_limits)
-        contrast, clipped = _contrast_and_clipping(spectra)
+        contrast, clipped = contrast_and_clipping(spectra)
         reasons = (
             beyond[:, 1:].any(axis=1),
             beyond[:, 0],
@@ -130,21 +135,17 @@ def fit_domain(
 
     ``groups`` labels the rows of ``spectra`` and ``features``, which may be fewer than the rest.
     """
-    n_components = max(1, min(_MAX_COMPONENTS, len(features) // 4, features.shape[1] // 3))
-    distances = np.empty((len(features), len(DISTANCES)))
-    folds = _folds(len(features), groups)
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        space = Space.fit(features[~held_out], n_components)
-        distances[held_out] = space.distances(features[held_out])
+    units = np.arange(len(features)) if groups is None or not np.ptp(groups) else combine(groups)
+    with blas_threads_for(_MAX_COMPONENTS):
+        space, distances = Space.fit(features), held_out_distances(features, units)
     # A small set's extremes are soon passed by chance, and by less than the model can tell.
     error = np.sqrt(np.mean((estimate - references) ** 2))
     margin = 2.0 * min(error, np.ptp(references) / (len(references) - 1))
-    contrast, clipped = _contrast_and_clipping(spectra)
+    contrast, clipped = contrast_and_clipping(spectra)
     return Domain(
-        Space.fit(features, n_components),
-        distances,
-        distance_limits=np.maximum(_upper_limit(distances), _LEAST_LIMITS),
+        space,
+        n_independent=int(units.max()) + 1,
+        distance_limits=distance_limits(distances),
         least_contrast=_FLAT_SHARE * float(np.quantile(contrast, 0.02)),
         most_clipped=2.0 * float(np.quantile(clipped, 0.98)) + _TIED_SHARE * spectra.shape[1],
         largest_sd=float(max(_upper_limit(sd), _LEAST_SD_RATIO * np.median(sd))),
@@ -153,16 +154,25 @@ def fit_domain(
     )
 
 
-def _contrast_and_clipping(spectra: Floats) -> tuple[Floats, Ints]:
+def held_out_distances(features: Floats, units: Ints) -> Floats:
+    """Each row's distances in a space fitted without the rows of its unit."""
+    distances = np.empty((len(features), len(DISTANCES)))
+    folds = assign_folds(len(features), _FOLDS, np.random.default_rng(0), units)
+    for rows in fold_rows(folds):
+        space = Space.fit(np.delete(features, rows, axis=0), like=len(features))
+        distances[rows] = space.distances(features[rows])
+    return distances
+
+
+def distance_limits(distances: Floats) -> Floats:
+    """A limit for each column of held-out distances."""
+    return np.maximum(_upper_limit(distances), _LEAST_LIMITS)
+
+
+def contrast_and_clipping(spectra: Floats) -> tuple[Floats, Ints]:
     """Each spectrum's range, and how many of its channels lie exactly at an end of that range."""
     low, high = spectra.min(axis=1, keepdims=True), spectra.max(axis=1, keepdims=True)
     return (high - low)[:, 0], np.count_nonzero((spectra == low) | (spectra == high), axis=1)
-
-
-def _folds(n_rows: int, groups: Ints | None) -> Ints:
-    labels = np.arange(n_rows) if groups is None or np.ptp(groups) == 0 else groups
-    _, unit = np.unique(labels, return_inverse=True)
-    return np.random.default_rng(0).permutation(unit.max() + 1)[unit] % _FOLDS
 
 
 def _upper_limit(values: Floats) -> Floats:

@@ -1,0 +1,64 @@
+"""Chart the errors of check samples and drift in the spectra, and correct bias and slope.
+
+Rows with a reference are check samples. Every row counts towards the drift chart.
+"""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+import bayescal as bc
+from bayescal.cli import options, routine
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    routine.add_model_and_spectra(parser, "routine spectra, in the order of measurement")
+    parser.add_argument("-o", "--output", metavar="FILE", help="a .html page or a .nc result tree")
+    parser.add_argument("--time", metavar="COLUMN", help="numbers or dates that give the order")
+    parser.add_argument(
+        "--correct",
+        metavar="NEW.nc",
+        help="save a model corrected by the check samples since the errors last changed level",
+    )
+    parser.add_argument(
+        "--slope",
+        action=argparse.BooleanOptionalAction,
+        help="whether --correct also corrects the slope (default: if it clearly differs from 1)",
+    )
+    options.add_reading_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    options.check_outputs([args.output, args.correct], [args.model, args.data], args)
+    routine.require_report_name(args.output)
+    if args.slope is not None and not args.correct:
+        raise ValueError("--slope and --no-slope describe a correction. Add --correct NEW.nc.")
+    model, data = bc.load(args.model), options.read(args.data, args)
+    y = _check_values(data, model, args)
+    time = routine.optional_column(data, args.time)
+    result = bc.monitor(model, data.spectra, y, time=None if time is None else str(time.name))
+    routine.show_and_write(result, args.output, "monitoring_page")
+    if y is None:
+        print(f"There are no {model.samples_.target} values, so only the spectra were charted.")
+    elif args.correct:
+        checks = result["checks"]
+        rows = checks["row"].values[checks["current"].values]
+        corrected = bc.correct(model, data.spectra[rows], y[rows], slope=args.slope)
+        corrected.save(args.correct)
+        print(f"Saved {args.correct}, corrected for {corrected.correction!r}.")
+
+
+def _check_values(data: xr.Dataset, model: Any, args: argparse.Namespace) -> xr.DataArray | None:
+    """The references, or None where none were asked for and the file has none."""
+    from bayescal.io.columns import column_names
+    from bayescal.io.labels import name_key
+
+    asked = args.target or args.correct or args.references
+    if not asked and name_key(model.samples_.target) not in map(name_key, column_names(data)):
+        return None
+    values = routine.references(data, model, args)
+    return values if asked or values.count() else None

@@ -1,0 +1,49 @@
+"""Make a model for a second instrument from a few samples scanned on both.
+
+The samples are paired by id, and need no reference values.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+import bayescal as bc
+from bayescal.cli import options, routine
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL.nc", help="the first instrument's model file")
+    parser.add_argument("primary", metavar="FIRST", help="the samples on the first instrument")
+    parser.add_argument("secondary", metavar="SECOND", help="the same samples on the second")
+    parser.add_argument("-o", "--output", required=True, metavar="NEW.nc", help="the new model")
+    parser.add_argument(
+        "--method",
+        choices=["auto", "offset", "pds", "wiener"],
+        default="auto",
+        help="(default: the best by cross-validation)",
+    )
+    parser.add_argument("--plot", metavar="IMAGE", help="draw the disagreement before and after")
+    for which in ("first", "second"):
+        parser.add_argument(
+            f"--{which}-where",
+            action="append",
+            default=[],
+            metavar="COLUMN=VALUE",
+            help=f"like --where, for {which.upper()} alone; one file can then hold both",
+        )
+    options.add_reading_options(parser, references=False)
+
+
+def run(args: argparse.Namespace) -> None:
+    from bayescal.evaluation.tables import result_tree
+
+    inputs = [args.model, args.primary, args.secondary]
+    options.check_outputs([args.output, args.plot], inputs, args)
+    model = bc.load(args.model)
+    primary = options.read(args.primary, args, args.where + args.first_where)
+    secondary = options.read(args.secondary, args, args.where + args.second_where)
+    moved = bc.transfer(model, primary.spectra, secondary.spectra, method=args.method)
+    print(result_tree(str(moved), {"methods": moved.idata_["transfer_methods"].to_dataset()}))
+    moved.save(args.output)
+    print(f"\nSaved {args.output}, for spectra from the second instrument.")
+    routine.write_plot("plot_transfer", moved, args.plot)

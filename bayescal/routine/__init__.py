@@ -1,0 +1,11 @@
+"""A calibration's working life: validate, decide, monitor, correct, transfer, select, update."""
+
+from bayescal.routine.correction import correct
+from bayescal.routine.decision import decide
+from bayescal.routine.monitoring import monitor
+from bayescal.routine.selection import select
+from bayescal.routine.transferring import transfer
+from bayescal.routine.updating import update
+from bayescal.routine.validation import validate
+
+__all__ = ["correct", "decide", "monitor", "select", "transfer", "update", "validate"]

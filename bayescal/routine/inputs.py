@@ -1,0 +1,82 @@
+"""What the routine functions take: a fitted model, and spectra as that model sees them."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import xarray as xr
+
+from bayescal.evaluation.validation_set import (
+    ValidationSet,
+    collect_validation,
+    seen_in_calibration,
+)
+from bayescal.files import PathLike
+from bayescal.models.base import Calibration
+from bayescal.models.file import load
+from bayescal.spectra import SAMPLE, Floats, as_matrix, listing
+
+
+def fitted(model: Calibration | PathLike) -> Calibration:
+    """A fitted model, given itself or the name of its file."""
+    if isinstance(model, str | os.PathLike):
+        return load(model)
+    if not isinstance(model, Calibration):
+        raise ValueError(
+            f"Expected a fitted bayescal model or its file first, but got a {type(model).__name__}."
+        )
+    model._require_fitted()
+    return model
+
+
+def aligned_spectra(model: Calibration, X: Any) -> Floats:
+    """The spectra as measured, on the model's axis."""
+    model._check_input(X)
+    return model._aligned(*as_matrix(X))
+
+
+def response_estimates(model: Calibration, spectra: Floats) -> Floats:
+    """Predictions on the response scale, for spectra on the model's axis."""
+    return model._mean(model._features(spectra))
+
+
+def require_probability(name: str, value: float, example: float) -> None:
+    if not 0 < value < 1:
+        raise ValueError(f"{name} is {value}. Give a probability between 0 and 1, like {example}.")
+
+
+def independent_samples(
+    model: Calibration, X: Any, y: Any, replicates: Any, least: int, purpose: str
+) -> ValidationSet:
+    """The rows that have a reference and were not in the calibration: ``least`` samples or more."""
+    model._check_input(X)
+    checks = collect_validation(X, y, replicates)
+    seen, advice = seen_in_calibration(model, checks), "Add more."
+    if seen.any():
+        names = listing(checks.ids[seen])
+        note = f"Left out {seen.sum()} row(s) that were in the calibration: {names}."
+        checks = replace(checks.subset(~seen), notes=(note, *checks.notes))
+        advice = f"{note} Give samples that the model has not seen."
+    if checks.n_samples < least:
+        raise ValueError(
+            f"Too few samples: {checks.n_samples} new sample(s) with a reference. "
+            f"{purpose} needs at least {least}. {advice}"
+        )
+    return checks
+
+
+def predict_checks(model: Calibration, checks: ValidationSet, ci_prob: float = 0.95) -> xr.Dataset:
+    """The predictions of spectra that have references, with ``reference`` and ``error``."""
+    predictions = predict_rows(model, checks.spectra, ci_prob).assign_coords({SAMPLE: checks.ids})
+    units = predictions.estimate.attrs
+    return predictions.assign(
+        reference=(SAMPLE, checks.references, units),
+        error=(SAMPLE, predictions.estimate.values - checks.references, units),
+    )
+
+
+def predict_rows(model: Calibration, X: Any, ci_prob: float = 0.95) -> xr.Dataset:
+    """Predictions without the user's other columns, which a result file may be unable to hold."""
+    return model.predictive(X, ci_prob).reset_coords(drop=True)

@@ -1,0 +1,45 @@
+"""Find the spectra of a pool that are faulty, as opposed to merely new."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bayescal.domain import contrast_and_clipping, distance_limits, held_out_distances
+from bayescal.spectra import Floats
+
+#: How many times the usual a spectrum's sharpest feature must be to count as a spike.
+_SPIKE = 12.0
+#: How many times the limit for a flag a spectrum must be from all the rest to count as alone.
+_ALONE = 3.0
+_FEWEST_FOR_A_SPACE = 20
+
+
+def junk_reasons(spectra: Floats, known: Floats) -> np.ndarray:
+    """Why each row of ``spectra`` is junk, or an empty string. ``known`` are sound spectra.
+
+    A model's own limits cannot decide this: a new season is outside them too, and it is just what
+    should be measured. Its spectra are smooth and resemble each other; a fault is rough or alone.
+    """
+    rows = np.vstack([spectra, known])
+    contrast, clipped = contrast_and_clipping(rows)
+    flat = contrast < 0.1 * np.median(contrast)
+    saturated = clipped > 2 * np.median(clipped) + 0.02 * rows.shape[1]
+    rough = _rough(rows)
+    alone = np.zeros(len(rows), dtype=bool)
+    rest = np.flatnonzero(~(flat | saturated | rough))
+    if len(rest) >= _FEWEST_FOR_A_SPACE:
+        distances = held_out_distances(rows[rest], np.arange(len(rest)))
+        alone[rest] = (distances > _ALONE * distance_limits(distances)).any(axis=1)
+    reasons = ("flat", "saturated", "spike or noise", "unlike every other spectrum")
+    return np.select([flat, saturated, rough, alone], reasons, "")[: len(spectra)]
+
+
+def _rough(rows: Floats) -> np.ndarray:
+    """Medians set the scale, so this holds up when a large share of the pool is faulty."""
+    if rows.shape[1] < 8:
+        return np.zeros(len(rows), dtype=bool)
+    detail = np.diff(rows, n=4, axis=1)  # absorption bands are too broad to survive this
+    detail = np.abs(detail - np.median(detail, axis=0))
+    usual = np.median(detail, axis=0)
+    sharpest = np.max(detail / (usual + np.median(usual) + 1e-5 * rows.std() + 1e-300), axis=1)
+    return sharpest > _SPIKE * max(float(np.median(sharpest)), 1.0)

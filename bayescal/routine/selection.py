@@ -1,0 +1,162 @@
+"""Choose the spectra whose laboratory values would teach a calibration most."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayescal.domain import representative_rows
+from bayescal.evaluation.tables import Result, result_tree
+from bayescal.evaluation.validation_set import same_spectra
+from bayescal.files import PathLike
+from bayescal.kernels import kernel_less_one, median_distance, squared_distances, squared_norms
+from bayescal.memory import require_memory
+from bayescal.models.adjusted import Corrected, Transferred
+from bayescal.models.base import Calibration
+from bayescal.models.gp import GPR
+from bayescal.preprocessing.base import Chain
+from bayescal.routine.inputs import aligned_spectra, fitted
+from bayescal.routine.junk import junk_reasons
+from bayescal.spectra import SAMPLE, WAVELENGTH, Axis, Floats, Ints, as_matrix, listing, row_labels
+from bayescal.splits import physical_samples
+
+#: The choice is quadratic in the candidates, and more than this add little to choose from.
+_MAX_CANDIDATES = 3000
+#: With no reference yet, the GP is a typical one: this length scale in median distances, and this
+#: ratio of noise variance to signal variance.
+_TYPICAL_LENGTH_SCALE, _TYPICAL_NOISE = 2.0, 1e-3
+_MAX_CALIBRATION_ROWS = 1000
+
+
+def select(
+    model: Calibration | PathLike | None, X: Any, k: int, *, preprocess: Any = None
+) -> Result:
+    """Pick the ``k`` spectra whose references would most reduce the variance of predicting ``X``.
+
+    Each pick allows for the earlier ones, so the batch does not repeat itself. Junk spectra,
+    replicate scans and calibration samples are not picked.
+
+    Parameters
+    ----------
+    model : fitted model, path or None
+        None chooses the first samples for a calibration that does not exist yet.
+    X : DataArray, DataFrame or array of shape (samples, channels)
+        Unlabeled spectra, like those that the model is to predict.
+    k : int
+    preprocess : list of steps, optional
+        The steps that the calibration will use, if there is no model.
+
+    Returns
+    -------
+    xarray.DataTree
+        ``picks`` has the ``sample_id`` of each pick, best first, its ``row`` in ``X`` from 0, and
+        the share of the variance that is left after it. ``junk`` has what was passed over, and why.
+    """
+    if not isinstance(k, Integral) or k < 1:
+        raise ValueError(f"k is {k!r}. Give the number of samples to pick, at least 1.")
+    if model is not None and preprocess is not None:
+        raise ValueError("The model has its own preprocessing. Give preprocess only without one.")
+    if model is None:
+        spectra, axis = as_matrix(X)
+        known = spectra[:0]
+    else:
+        model = fitted(model)
+        spectra, known = aligned_spectra(model, X), model.samples_.spectra
+    labels = row_labels(X, len(spectra))
+    ids = labels[SAMPLE].values
+    rows, junk, notes = _candidates(spectra, known, ids, k)
+    pool = xr.DataArray(spectra[rows], labels.isel({SAMPLE: rows}).coords, (SAMPLE, WAVELENGTH))
+    sample = physical_samples(pool) if rows.size else rows
+    if (available := len(np.unique(sample))) < k:
+        raise ValueError(
+            f"Cannot pick {k}: the {len(ids)} spectra hold {available} different usable sample(s). "
+            + " ".join([*notes, "Ask for fewer, or give more spectra."])
+        )
+    require_memory(32 * len(rows) ** 2, f"Picking {k:,} samples", "Pick them in smaller batches.")
+    if model is None:
+        features = Chain(preprocess, spectra[rows], axis).apply(spectra[rows])
+        covariance, noise = _typical_covariance(features)
+    else:
+        covariance, noise = _posterior_covariance(model, spectra[rows])
+    picked, left = reduce_variance(covariance, noise, k, sample)
+    picks = xr.Dataset(
+        {
+            "rank": (SAMPLE, np.arange(1, k + 1)),
+            "row": (SAMPLE, rows[picked]),
+            "variance_left": (SAMPLE, left, {"long_name": "variance left", "format": ".1%"}),
+        },
+        {SAMPLE: ids[rows[picked]]},
+        {"caption": "Picks"},
+    )
+    verdict = (
+        f"Measuring these {k} of {len(ids)} spectra should remove {1 - left[-1]:.0%} of the "
+        "predictive variance that more references can remove."
+    )
+    return result_tree("Samples to measure", {"picks": picks, "junk": junk}, [verdict], notes)
+
+
+def reduce_variance(covariance: Floats, noise: float, k: int, sample: Ints) -> tuple[Ints, Floats]:
+    """Greedy picks for the least summed variance, and the share of it left after each.
+
+    Observing row j lowers the sum by ‖C[j]‖² / (C[j, j] + noise), whatever the value observed.
+    """
+    variance, reach = covariance.diagonal().copy(), squared_norms(covariance)
+    total, free = variance.sum(), np.ones(len(variance), dtype=bool)
+    # After each pick C is the original less Σ v vᵀ. It is never formed: one product a pick will do.
+    factors = np.zeros((k, len(variance)))
+    picked, left = np.empty(k, dtype=np.intp), np.empty(k)
+    for step in range(k):
+        j = picked[step] = np.argmax(np.where(free, reach / (variance + noise), -np.inf))
+        v = (covariance[j] - factors[:, j] @ factors) / np.sqrt(variance[j] + noise)
+        reach += v * (v * (v @ v) - 2 * (covariance @ v - (factors @ v) @ factors))
+        variance = np.maximum(variance - v**2, 0.0)
+        factors[step], left[step] = v, variance.sum() / total
+        free &= sample != sample[j]
+    return picked, left
+
+
+def _candidates(
+    spectra: Floats, known: Floats, ids: np.ndarray, k: int
+) -> tuple[Ints, xr.Dataset, list[str]]:
+    """The rows that may be picked, the junk, and what to say of those left out."""
+    rows, notes = np.arange(len(spectra)), []
+    if len(known) and (seen := same_spectra(spectra, known)).any():
+        notes.append(f"Left out {seen.sum()} calibration spectra: {listing(ids[seen])}.")
+        rows = rows[~seen]
+    if len(rows) > (most := max(_MAX_CANDIDATES, 2 * k)):
+        notes.append(f"Chose among {most:,} spectra, drawn at random from the {len(rows):,}.")
+        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    reasons = junk_reasons(spectra[rows], known[representative_rows(len(known))])
+    bad = reasons != ""
+    if bad.any():
+        notes.append(f"Passed over {bad.sum()} junk spectra: {listing(ids[rows[bad]], 10)}.")
+    junk = {"row": (SAMPLE, rows[bad]), "reason": (SAMPLE, reasons[bad])}
+    return rows[~bad], xr.Dataset(junk, {SAMPLE: ids[rows[bad]]}), notes
+
+
+def _typical_covariance(features: Floats) -> tuple[Floats, float]:
+    length_scale = _TYPICAL_LENGTH_SCALE * median_distance(features)
+    distances = squared_distances(features - features.mean(axis=0))
+    return 1.0 + kernel_less_one("rbf", distances, length_scale), _TYPICAL_NOISE
+
+
+def _posterior_covariance(model: Calibration, spectra: Floats) -> tuple[Floats, float]:
+    """The model's own, or that of a GP on the same preprocessed calibration set."""
+    if isinstance(model, Corrected):
+        return _posterior_covariance(model.base, spectra)
+    if isinstance(model, Transferred):
+        return _posterior_covariance(model.base, model.transfer.standardisation(spectra))
+    if hasattr(model, "posterior_covariance"):
+        return model.posterior_covariance(spectra)
+    samples = model.samples_
+    features = model._features(samples.spectra)
+    samples = replace(
+        samples, spectra=features, axis=Axis(features.shape[1]), scans=None, scan_rows=None
+    )
+    inducing = _MAX_CALIBRATION_ROWS // 2 if len(samples) > _MAX_CALIBRATION_ROWS else None
+    stand_in = GPR(inference="evidence", n_inducing=inducing, random_state=0).fit_samples(samples)
+    return stand_in.posterior_covariance(model._features(spectra))
