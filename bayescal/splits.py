@@ -234,7 +234,7 @@ def _duplex(points: Floats, sizes: Ints, wanted: int) -> list[int]:
     free = np.ones(len(points), dtype=bool)
     selections = [kennard_stone(points, free), kennard_stone(points, free)]
     dealt: tuple[list[int], list[int]] = ([], [])
-    room = [wanted, sizes.sum() - wanted]
+    room = [wanted, int(sizes.sum()) - wanted]
     turn = 0
     while min(room) > 0:
         side = turn // 2 if turn < 4 else turn % 2  # each side opens with a pair

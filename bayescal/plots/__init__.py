@@ -1,6 +1,7 @@
 """Plots of spectra, models and results. Each takes an ``ax`` and returns it."""
 
 from bayescal.plots.comparison import plot_fit, plot_pit, plot_ratios, plot_residuals
+from bayescal.plots.drift import plot_drift
 from bayescal.plots.factors import plot_coefficients, plot_factors
 from bayescal.plots.predictions import plot_predictions
 from bayescal.plots.routine import (
@@ -18,6 +19,7 @@ __all__ = [
     "plot_coefficients",
     "plot_control_chart",
     "plot_decisions",
+    "plot_drift",
     "plot_factors",
     "plot_fit",
     "plot_learning_curve",

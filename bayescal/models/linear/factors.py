@@ -50,11 +50,13 @@ class Factors:
         """Predictions and leverages, as (2, rows, models). Models past the rank repeat the last."""
         scores = self.scores(X, n_models)
         k = scores.shape[1]
-        terms = np.zeros((2, len(X), n_models))
-        terms[0, :, :k], terms[1, :, :k] = scores * self.y_loadings[:k], scores**2 / self.sizes[:k]
-        terms[0, :, 0] += self.y_mean
-        terms[1, :, 0] += 1 / self.n_samples
-        return np.cumsum(terms, axis=2, out=terms)
+        included = np.arange(k)[:, None] <= np.arange(n_models)
+        path = np.empty((2, len(X), n_models))
+        np.matmul(scores, included * self.y_loadings[:k, None], out=path[0])
+        np.matmul(scores**2, included / self.sizes[:k, None], out=path[1])
+        path[0] += self.y_mean
+        path[1] += 1 / self.n_samples
+        return path
 
 
 def held_out_paths(fits: Iterable[tuple[Ints, Floats, Factors]], n: int, n_models: int) -> Floats:

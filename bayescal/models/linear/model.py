@@ -15,7 +15,8 @@ from bayescal.models.distribution import Mixture
 from bayescal.models.linear import tables
 from bayescal.models.linear.candidate import COMPARABLE, Candidate, choose_factors
 from bayescal.models.linear.factors import Factors, held_out_paths
-from bayescal.models.linear.semisupervised import UnlabeledUse, fit_with_unlabeled
+from bayescal.models.linear.record import UnlabeledUse
+from bayescal.models.linear.semisupervised import ProjectedFit
 from bayescal.models.linear.unlabeled import Unlabeled, fingerprints
 from bayescal.models.results import N_DRAWS
 from bayescal.models.samples import Samples
@@ -71,7 +72,8 @@ class FactorModel(Calibration):
         source = None if unlabeled is None else Unlabeled(unlabeled, samples)
         y = samples.y
         self.folds_ = assign_folds(len(y), self.cv, rng, samples.groups)
-        n_models = min(max(self.max_components, self.n_components or 0), *features.shape)
+        most_factors = max(self.max_components, self.n_components or 0)
+        n_models = min(most_factors, *features.shape)
         with blas_threads_for(max(features.shape)):
             if self.preprocess_.learns:
                 factors = self._factors(features, y, n_models)
@@ -81,7 +83,20 @@ class FactorModel(Calibration):
         chosen = choose_factors(factors, paths, samples, self.n_components, self.selection)
         self.unlabeled_: UnlabeledUse | None = None
         if source is not None and len(source):
-            chosen, self.unlabeled_ = fit_with_unlabeled(self, features, source, chosen, rng)
+            automatic = self.unlabeled_method == "auto"
+            chosen, self.unlabeled_ = ProjectedFit(
+                samples,
+                features,
+                self.folds_,
+                self.preprocess_,
+                source,
+                method=self.unlabeled_methods[0] if automatic else self.unlabeled_method,
+                centring=self.centring,
+                pca_rank=self.pca_rank,
+                n_components=self.n_components,
+                most_factors=most_factors,
+                selection=self.selection,
+            ).run(chosen, automatic, rng)
         return self._adopt(chosen, y)
 
     def _check_options(self) -> None:
@@ -206,7 +221,7 @@ class FactorModel(Calibration):
     def used_as_unlabeled(self, X: Any) -> np.ndarray:
         """Which of these spectra were given to ``fit`` as unlabeled."""
         self._check_input(X)
-        given = self.unlabeled_.fingerprints if self.unlabeled_ else []
+        given = self.unlabeled_.fingerprints if self.unlabeled_ else np.empty(0, np.uint64)
         return np.isin(fingerprints(self._aligned(*as_matrix(X))), given)
 
     def _preprocessed(self, X: Any) -> Floats:

@@ -44,7 +44,6 @@ def cross_validate_pls(X: Floats, y: Floats, n_factors: int, folds: Ints) -> tup
         shares = whole.sizes / np.vecdot(whole.rotations, whole.rotations) / products.total
         if len(whole) < min(n_factors, p) or shares.min() < _ACCURATE_IN_PRODUCTS:
             whole = fit_pls(X, y, n_factors)
-        blocks = products.blocks
     else:
         centred = X - centre
         *fits, whole = (
@@ -54,17 +53,19 @@ def cross_validate_pls(X: Floats, y: Floats, n_factors: int, folds: Ints) -> tup
                 _Rows(centred, centre, y, held_out[start : start + _FITS_AT_ONCE]), n_factors
             )
         )
-        blocks = [centred[rows] for rows in held_out]
-    paths = held_out_paths(zip(held_out, blocks, fits, strict=False), n, n_factors)
-    return replace(whole, centre=centre), paths
+    tests = ((rows, X.take(rows, axis=0), fit) for rows, fit in zip(held_out, fits, strict=False))
+    # Views would keep every fold's factors alive.
+    whole = replace(whole, weights=whole.weights.copy(), rotations=whole.rotations.copy())
+    return whole, held_out_paths(tests, n, n_factors)
 
 
 def fit_pls_on_leading_columns(X: Floats, y: Floats, n_factors: int, counts: Ints) -> list[Factors]:
     """For each count, the fit that sees only that many of the first columns."""
     centre = X.mean(axis=0)
     columns = np.arange(X.shape[1]) < counts[:, None]
-    sets = _Rows(X - centre, centre, y, [_NO_ROWS] * len(counts), columns)
-    return [replace(fit, centre=centre) for fit in _factors(sets, n_factors)]
+    return list(
+        _factors(_Rows(X - centre, centre, y, [_NO_ROWS] * len(counts), columns), n_factors)
+    )
 
 
 class _Rows:
@@ -76,16 +77,16 @@ class _Rows:
         centre: Floats,
         y: Floats,
         held_out: list[Ints],
-        columns: np.ndarray | float = 1.0,
+        columns: np.ndarray | None = None,
     ) -> None:
-        self._columns = columns
+        self.origin, self._columns = centre, columns
         self._X, self._mask = centred, np.ones((len(held_out), len(y)))
         for mask, rows in zip(self._mask, held_out, strict=True):
             mask[rows] = 0.0
         self.counts = self._mask.sum(axis=1)
         self.centres = self._mask @ centred / self.counts[:, None]
         self.y_means = self._mask @ y / self.counts
-        self.covariances = (self._mask * (y - self.y_means[:, None])) @ centred * columns
+        self.covariances = self._spread(self._mask * (y - self.y_means[:, None]))
         self.floor = NEGLIGIBLE * total_squares(centred, centre)
 
     def times(self, directions: Floats) -> tuple[Floats, Floats]:
@@ -93,7 +94,11 @@ class _Rows:
         scores = directions @ self._X.T
         scores -= np.vecdot(directions, self.centres)[:, None]
         scores *= self._mask
-        return scores @ self._X * self._columns, np.vecdot(scores, scores)
+        return self._spread(scores), np.vecdot(scores, scores)
+
+    def _spread(self, scores: Floats) -> Floats:
+        products = scores @ self._X
+        return products if self._columns is None else products * self._columns
 
 
 class _Products:
@@ -104,13 +109,12 @@ class _Products:
 
     def __init__(self, X: Floats, centre: Floats, y: Floats, held_out: list[Ints]) -> None:
         deviations = y - y.mean()
-        self.blocks = []
+        self.origin = centre
         self._grams = np.empty((len(held_out), len(centre), len(centre)))
         moments = np.empty((len(held_out), 2, len(centre)))
         for fold, rows in enumerate(held_out):
-            block = X[rows]
+            block = X.take(rows, axis=0)
             block -= centre
-            self.blocks.append(block)
             np.matmul(block.T, block, out=self._grams[fold])
             moments[fold] = np.array([np.ones(len(rows)), deviations[rows]]) @ block
         whole = self._grams.sum(axis=0)
@@ -130,21 +134,24 @@ class _Products:
 
 
 def _factors(sets: _Rows | _Products, n_factors: int) -> Iterator[Factors]:
-    """Each training set's factors, with its centre relative to that of all rows."""
+    """Each training set's factors. A set whose rank runs out goes on with zeros."""
     covariances = sets.covariances.copy()
     n_sets, n_channels = covariances.shape
-    n_factors = min(n_factors, n_channels)
-    weights, rotations, loadings = np.zeros((3, n_sets, n_factors, n_channels))
-    y_loadings, sizes = np.zeros((2, n_sets, n_factors))
+    n_factors = min(n_factors, n_channels, int(sets.counts.max()) - 1)
+    weights, rotations = np.empty((2, n_sets, n_factors, n_channels))
+    y_loadings, sizes = np.empty((2, n_sets, n_factors))
     explained = 1e-28 * np.vecdot(covariances, covariances)
     alive, ranks = np.ones(n_sets, dtype=bool), np.zeros(n_sets, dtype=np.intp)
+    rotation, product, inverse = np.zeros_like(covariances), covariances, np.zeros(n_sets)
     for k in range(n_factors):
         # Exact arithmetic would leave nothing along the earlier weights; rounding does.
-        covariances -= _combination(weights[:, :k], weights[:, :k], covariances)
+        earlier = weights[:, :k]
+        covariances -= ((earlier @ covariances[:, :, None]).mT @ earlier)[:, 0]
         squared = np.vecdot(covariances, covariances)
-        alive &= (squared > explained) & (k < sets.counts - 1)
+        alive &= squared > explained
         weight = covariances * (alive / np.sqrt(np.where(alive, squared, 1.0)))[:, None]
-        rotation = weight - _combination(rotations[:, :k], loadings[:, :k], weight)
+        # With one response, a weight is orthogonal to every loading but the one before it.
+        rotation = weight - rotation * (np.vecdot(product, weight) * inverse)[:, None]
         product, size = sets.times(rotation)
         alive &= size > sets.floor * np.vecdot(rotation, rotation)
         if not alive.any():
@@ -152,14 +159,10 @@ def _factors(sets: _Rows | _Products, n_factors: int) -> Iterator[Factors]:
         ranks += alive
         inverse = alive / np.where(alive, size, 1.0)
         weights[:, k], rotations[:, k], sizes[:, k] = weight, rotation, size
-        loadings[:, k] = product * inverse[:, None]
-        y_loadings[:, k] = np.vecdot(covariances, rotation) * inverse
-        covariances -= product * y_loadings[:, k, None]
-    for fit, k in enumerate(ranks):
-        parts = (part[fit, :k].copy() for part in (weights, rotations, y_loadings, sizes))
-        yield Factors(int(sets.counts[fit]), sets.centres[fit], float(sets.y_means[fit]), *parts)
-
-
-def _combination(rows: Floats, probes: Floats, vectors: Floats) -> Floats:
-    """For each set, the sum over k of ``rows[k] * (probes[k] @ vector)``."""
-    return ((probes @ vectors[:, :, None]).mT @ rows)[:, 0]
+        y_loadings[:, k] = y_loading = np.vecdot(covariances, rotation) * inverse
+        covariances -= product * y_loading[:, None]
+    for fit, n in enumerate(sets.counts.astype(int).tolist()):
+        parts = (
+            part[fit, : min(ranks[fit], n - 1)] for part in (weights, rotations, y_loadings, sizes)
+        )
+        yield Factors(n, sets.origin + sets.centres[fit], float(sets.y_means[fit]), *parts)

@@ -28,7 +28,7 @@ def fingerprints(spectra: Floats) -> NDArray[np.uint64]:
     """
     spaced = spectra[:, :: -(-spectra.shape[1] // _FINGERPRINT_CHANNELS)]
     bits = (spaced.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
-    return bits @ np.cumprod(np.full(bits.shape[1], _FINGERPRINT_BASE, dtype=np.uint64))
+    return np.matmul(bits, np.cumprod(np.full(bits.shape[1], _FINGERPRINT_BASE, dtype=np.uint64)))
 
 
 @dataclass(frozen=True)
