@@ -17,6 +17,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayescal.serialization import saveable
 
+from bayescal.names import match_name
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
@@ -116,16 +118,18 @@ def row_labels(X: Any, n_rows: int) -> xr.Dataset:
         channels = channel_dim(X)
         rows = next((dim for dim in X.dims if dim != channels), None)
         columns = {
-            str(name): np.atleast_1d(column.values)
+            str(name): np.atleast_1d(column.data)
             for name, column in X.coords.variables.items()
             if column.dims == (() if rows is None else (rows,))
         }
+        positional = str(rows or SAMPLE) not in columns
         ids = columns.pop(str(rows or SAMPLE), np.arange(n_rows))
     elif isinstance(X, pd.DataFrame):
         index = X.index
+        positional = index.equals(pd.RangeIndex(n_rows))
         ids, columns = np.asarray(index.map(str) if index.nlevels > 1 else index), {}
     else:
-        ids, columns = np.arange(n_rows), {}
+        ids, columns, positional = np.arange(n_rows), {}, True
     unique = unique_ids(ids)
     if isinstance(X, xr.DataArray) and unique is not ids:
         columns.setdefault("id", ids)
@@ -133,7 +137,7 @@ def row_labels(X: Any, n_rows: int) -> xr.Dataset:
         # A repeated integer index is usually the trace of pd.concat, not of repeated scans.
         columns["id"] = ids
     coords = {name: (SAMPLE, column) for name, column in columns.items()}
-    return xr.Dataset(coords={SAMPLE: unique, **coords})
+    return xr.Dataset(coords={SAMPLE: unique, **coords}, attrs={"positional": positional})
 
 
 def require_finite(values: Floats, X: Any, axis: Axis, opening: str = "The") -> None:
@@ -160,12 +164,8 @@ def per_row(values: Any, labels: xr.Dataset, name: str) -> NDArray[Any]:
     Values that carry the same ``sample_id`` labels in another order are put in the rows' order.
     """
     if isinstance(values, str):
-        if values not in labels.coords:
-            raise ValueError(
-                f"{name}={values!r} is not a column of the spectra. "
-                f"They have: {listing([str(c) for c in labels.coords], 20)}."
-            )
-        return labels[values].values
+        columns = [str(column) for column in labels.coords]
+        return labels[match_name(values, columns, where=f"the spectra, given as {name}")].values
     ids = labels.indexes[SAMPLE]
     own = None
     if isinstance(values, xr.DataArray) and SAMPLE in values.indexes:
@@ -178,7 +178,7 @@ def per_row(values: Any, labels: xr.Dataset, name: str) -> NDArray[Any]:
             f"There are {len(ids)} spectra but {array.size if array.ndim == 0 else len(array)} "
             f"values of {name}: inconsistent numbers of samples. Give one for each spectrum."
         )
-    if own is None or not own.is_unique or own.equals(ids) or ids.equals(pd.RangeIndex(len(ids))):
+    if own is None or not own.is_unique or own.equals(ids) or labels.attrs.get("positional"):
         return array
     order = own.get_indexer(ids)
     if (order < 0).any():
@@ -199,6 +199,13 @@ def listing(items: Sequence[Any] | NDArray[Any], limit: int = 5) -> str:
 
 def as_matrix(X: Any) -> tuple[Floats, Axis]:
     """Finite spectra in the rows of an array, and their axis. It may be ``X``'s own memory."""
+    values, axis = as_rows(X)
+    require_finite(values, X, axis)
+    return values, axis
+
+
+def as_rows(X: Any) -> tuple[Floats, Axis]:
+    """As :func:`as_matrix`, but the values may be NaN or infinite."""
     if isinstance(X, xr.Dataset):
         raise ValueError("Got a whole Dataset where spectra were expected. Pass data.spectra.")
     values = X
@@ -212,6 +219,4 @@ def as_matrix(X: Any) -> tuple[Floats, Axis]:
         from sklearn.utils import check_array  # slow to import, and readers do without it
 
         values = check_array(values, dtype=np.float64, ensure_all_finite=False)
-    axis = axis_of(X if isinstance(X, xr.DataArray | pd.DataFrame) else values)
-    require_finite(values, X, axis)
-    return values, axis
+    return values, axis_of(X if isinstance(X, xr.DataArray | pd.DataFrame) else values)

@@ -9,6 +9,7 @@ A command reports bad input by raising ``ValueError``.
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import sys
 import warnings
@@ -33,8 +34,18 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command and return its exit status."""
-    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    """Run one command, from ``argv`` or as the whole process, and return its exit status."""
+    if argv is not None:
+        return _run(argv)
+    # Otherwise the collector spends much of a short command on the libraries' own objects.
+    gc.set_threshold(200_000)
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def _run(argv: Sequence[str]) -> int:
+    words = list(argv) or ["--help"]
     args = _parser(words[0]).parse_args(words)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

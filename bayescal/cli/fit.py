@@ -132,7 +132,7 @@ def fit_and_describe(model: Any, X: Any, y: Any, **arguments: Any) -> Any:
 
 def _split_target(text: str, data: xr.Dataset) -> list[str]:
     from bayescal.io.columns import column_names
-    from bayescal.io.labels import name_key
+    from bayescal.names import name_key
 
     return [text] if name_key(text) in map(name_key, column_names(data)) else text.split(",")
 
@@ -171,7 +171,7 @@ def _fit_arguments(
     names = {"groups": args.groups, "replicates": args.replicates}
     arguments: dict[str, Any] = {key: column(data, name) for key, name in names.items() if name}
     if args.reference_sd:
-        number = Notation(stated=True).parse(args.reference_sd.replace(",", "."))
+        number = Notation().parse(args.reference_sd.replace(",", "."))
         arguments["reference_sd"] = reference(data, args.reference_sd) if number is None else number
     unlabeled = [data.spectra.values[np.isnan(values.values)]] if args.unlabeled_rows else []
     if more is not None:

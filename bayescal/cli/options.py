@@ -78,7 +78,7 @@ def check_outputs(
     args: argparse.Namespace,
 ) -> None:
     """Before any work, refuse an output that is one of the inputs or cannot be written."""
-    from bayescal.files import atomic_path
+    from bayescal.files import check_writable
     from bayescal.io.paths import list_files
 
     sources = [file for source in inputs if source for file in list_files(source)]
@@ -93,6 +93,4 @@ def check_outputs(
             )
         if path.resolve() in [other.resolve() for other in paths[:index]]:
             raise ValueError(f"Two outputs are both called {path}. Give each its own name.")
-        if path.is_dir() or not path.parent.is_dir():
-            with atomic_path(path):  # says what is wrong
-                pass
+        check_writable(path)

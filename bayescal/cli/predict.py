@@ -40,8 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             action="append",
             default=[],
             metavar="[TARGET=]LIMIT",
-            help=f"the {side} specification limit; adds the probability of meeting it",
+            help=f"the {side} specification limit; adds a probability and a decision",
         )
+    parser.add_argument(
+        "--confidence",
+        type=float,
+        default=0.95,
+        metavar="P",
+        help="how sure a decision to accept or reject must be (default: 0.95)",
+    )
     options.add_reading_options(parser, references=False)
 
 
@@ -53,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
         paths.append(Path(sources.pop(0)))
     models = _load(paths)
     options.check_outputs([args.output], [*paths, sources], args)
-    job = _Job(models, _limits(args, list(models)), args.ci_prob)
+    job = _Job(models, _limits(args, list(models)), args.ci_prob, args.confidence)
 
     if args.output and Path(args.output).suffix.lower() == ".nc":
         _write_netcdf(job, sources, args)
@@ -73,6 +80,7 @@ class _Job:
     models: dict[str, Any]
     limits: dict[str, dict[str, float]]
     ci_prob: float
+    confidence: float
     count: int = 0
     n_flagged: int = 0
     examples: list[str] = field(default_factory=list)
@@ -82,7 +90,8 @@ class _Job:
         for target, model in self.models.items():
             results[target] = model.predictive(spectra, ci_prob=self.ci_prob)
             if limits := self.limits[target]:
-                results[target]["p_in_spec"] = _probability_in_spec(model, spectra, limits)
+                specification = {**limits, "confidence": self.confidence}
+                results[target].update(_decisions(model, spectra, specification))
         self._note_flags(results)
         return results
 
@@ -115,8 +124,22 @@ class _Job:
         print("\n".join(lines), file=sys.stderr)
 
 
-def _probability_in_spec(model: Any, spectra: xr.DataArray, limits: dict[str, float]) -> Any:
-    raise NotImplementedError
+def _decisions(
+    model: Any, spectra: xr.DataArray, specification: dict[str, float]
+) -> dict[str, Any]:
+    """``bc.decide`` for each spectrum of a table, or each pixel of a cube that is not masked."""
+    import numpy as np
+    import xarray as xr
+
+    usable = np.isfinite(spectra.values).all(axis=-1)
+    probability, decision = np.full(usable.shape, np.nan), np.full(usable.shape, "", dtype=object)
+    if usable.any():
+        axis = {"wavelength": spectra["wavelength"].variable}
+        rows = xr.DataArray(spectra.values[usable], axis, ("sample_id", "wavelength"))
+        samples = bc.decide(model, rows, **specification)["samples"]
+        probability[usable], decision[usable] = samples["probability"], samples["decision"]
+    dims = spectra.dims[:-1]
+    return {"probability": (dims, probability), "decision": (dims, decision)}
 
 
 def _load(paths: list[Path]) -> dict[str, Any]:
@@ -130,7 +153,7 @@ def _load(paths: list[Path]) -> dict[str, Any]:
 
 def _limits(args: argparse.Namespace, targets: list[str]) -> dict[str, dict[str, float]]:
     from bayescal.io.numbers import Notation, why_not_a_number
-    from bayescal.io.options import match_name
+    from bayescal.names import match_name
 
     limits: dict[str, dict[str, float]] = {target: {} for target in targets}
     for side in ("lower", "upper"):

@@ -48,7 +48,7 @@ def axis_rank(positions: Floats, named: bool = False) -> int:
     even = len(gaps) > 1 and np.ptp(gaps) <= 0.05 * gaps.max()
     if _SPECTRAL_RANGE[0] <= positions.min() and positions.max() <= _SPECTRAL_RANGE[1]:
         return WAVELENGTHS if ordered or even or named else NO_AXIS
-    if even and (named or gaps[0] == 1 or len(gaps) >= 10):
+    if even and len(gaps) >= (4 if named or gaps[0] == 1 else 10):
         return NUMBERING
     return NUMBERING if named and ordered and len(gaps) >= _FEWEST_RIVAL_CHANNELS else NO_AXIS
 

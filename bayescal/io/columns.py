@@ -11,7 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from bayescal.io.numbers import Notation, cell_text, is_missing, why_not_a_number
-from bayescal.io.options import match_name
+from bayescal.names import match_name
 from bayescal.spectra import SAMPLE, Floats, listing
 
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)")
@@ -48,7 +48,7 @@ def reference(data: xr.Dataset, name: str) -> xr.DataArray:
 
 
 def select_rows(data: xr.Dataset, conditions: Iterable[str]) -> xr.Dataset:
-    """The rows that meet every condition, such as ``instrument=1``, ``set=C,M`` or ``year<2013``."""
+    """The rows that meet every condition, such as ``set=C,M`` or ``year<2013``."""
     for condition in conditions:
         keep = rows_meeting(data, [condition])
         if not keep.any():
@@ -100,5 +100,5 @@ def as_numbers(values: np.ndarray) -> Floats:
     if values.dtype.kind in "fiu":
         return values.astype(float)
     cells = [str(value) for value in values]
-    notation = Notation().judged_by(cells)
+    notation = Notation(mark=None).judged_by(cells)
     return np.array([notation.parse(cell) for cell in cells], dtype=float)

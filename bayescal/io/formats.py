@@ -11,10 +11,11 @@ from bayescal.io.grid import Grid, sheet_grids, text_grid
 from bayescal.io.matlab import read_matlab
 from bayescal.io.netcdf import read_netcdf
 from bayescal.io.numbers import looks_numeric
-from bayescal.io.options import NoSpectraError, Options, choose, match_name
+from bayescal.io.options import NoSpectraError, Options, choose
 from bayescal.io.references import join, match_rows, references_in
 from bayescal.io.scans import Scans, concatenate
 from bayescal.io.table import read_table
+from bayescal.names import match_name
 
 _SIGNATURES = {
     "opus": rb"\n\n\xfe\xfe",

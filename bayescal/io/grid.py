@@ -6,6 +6,7 @@ import bz2
 import csv
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, csv.Error)
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 _ENCODING_SAMPLE_BYTES = 16 * limits.MIB
 _SEPARATORS = ",;\t| "
+_PADDING = re.compile(r" +(?=[,;\t| ])|(?<=[,;\t|]) +")
 _HEAD_ROWS, _HEAD_CELLS, _HEAD_FULL_ROWS = 400, 20_000, 12
 
 
@@ -113,7 +115,7 @@ def sheet_grids(path: Path, options: Options) -> dict[str, Callable[[], Grid]]:
 
     def load(name: str) -> Grid:
         with reading(path, "an Excel workbook"):
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             table = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows = (Row(number, _sheet_cells(cells)) for number, cells in enumerate(table, 1))
         return _grid(f"{path}, sheet {name!r}", (row for row in rows if row.width), options)
@@ -153,12 +155,14 @@ def _take_head[T](items: Iterator[T], size_of: Callable[[T], int]) -> list[T]:
 
 def _central_lines(lines: list[str]) -> str:
     """A few lines from the middle of the text, which is past the titles and short of any footer."""
+    lines = [text for line in lines if (text := line.strip(f"\n{_SEPARATORS}"))] or [""]
     half, start = sum(map(len, lines)) // 2, 0
     while start < len(lines) - 1 and half >= len(lines[start]):
         half -= len(lines[start])
         start += 1
     count = 1 if len(lines[start]) > 400 else 5
-    return "".join(line for line in lines[start : start + count] if line.strip())
+    # Padding would count as evidence for the space.
+    return "\n".join(_PADDING.sub("", line) for line in lines[start : start + count])
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[str]:

@@ -81,11 +81,6 @@ def hints_at_id(cell: Cell) -> bool:
     return bool(_ID_WORD.search(_fold(re.sub("(?<=[a-z])(?=[A-Z])", " ", cell_text(cell)))))
 
 
-def name_key(name: object) -> str:
-    """A name without its case and spacing."""
-    return re.sub(r"[\s_]+", "", _fold(str(name)))
-
-
 def _fold(*texts: Cell) -> str:
     text = " ".join(map(cell_text, texts)).strip()
     return unicodedata.normalize("NFKC", text).replace("−", "-").casefold()

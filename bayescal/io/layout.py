@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
 from bayescal.io.channels import WAVELENGTHS, Channels, axis_rank, channel_families, choose_family
 from bayescal.io.grid import Grid, Row
-from bayescal.io.labels import names_axis, names_id, parse_channel
+from bayescal.io.labels import hints_at_id, names_axis, names_id, parse_channel
 from bayescal.io.numbers import Cell, cell_text, looks_numeric
 from bayescal.io.options import NoSpectraError, Options
+from bayescal.spectra import Floats
 
 _FEWEST_LINES = 5
 _SMOOTH = 0.25
@@ -27,12 +29,13 @@ class InRows:
 
 @dataclass(frozen=True)
 class InColumns:
-    """One spectrum in each column, with wavelengths in column ``axis`` from ``grid.head[first]``."""
+    """One spectrum in each column, with wavelengths in column ``axis`` from row ``first``."""
 
     first: int
     axis: int
     rank: int
     corner: Cell
+    positions: Floats
 
 
 def find_layout(grid: Grid, options: Options) -> InRows | InColumns:
@@ -96,38 +99,35 @@ def _relabels(channels: Channels, above: Channels) -> bool:
 
 
 def _find_axis_column(grid: Grid) -> InColumns | None:
+    """The first column if it holds wavelengths, or another that is named for them."""
     head = grid.head
     filled = (c for row in head[-3:] for c, cell in enumerate(row.cells[:20]) if cell_text(cell))
     leftmost = min(filled, default=0)
-    found = [_axis_run(head, column) for column in (leftmost, leftmost + 1)]
-    # The second column is the axis only by name, beside an index or a column of pixel numbers.
-    if found[1] and names_axis(found[1].corner) and not (found[0] and found[0].rank == WAVELENGTHS):
-        return found[1]
-    return found[0]
+    first = _axis_run(head, leftmost)
+    if first and first.rank == WAVELENGTHS:
+        return first
+    last = max((row.width for row in head[-3:]), default=1) - 1
+    others = (_axis_run(head, column) for column in (leftmost + 1, last))
+    return next((found for found in others if found and names_axis(found.corner)), first)
 
 
 def _axis_run(head: list[Row], column: int) -> InColumns | None:
-    """The longest stretch of rows that have a channel in ``column`` and a number beside it."""
-    best: list[tuple[int, str, float]] = []
-    run: list[tuple[int, str, float]] = []
-    for index, row in enumerate(head):
-        channel = parse_channel(row[column])
-        if channel is None or row.width <= column + 1:
-            continue
-        if not run or channel.family != run[0][1]:
-            run = []
-            if not any(map(looks_numeric, row.cells[column + 1 :])):
-                continue
-        run.append((index, *channel))
-        best = max(best, run, key=len)
-    if len(best) < _FEWEST_LINES:
+    """The longest stretch of rows that have a channel in ``column`` and something beside it."""
+    channels = [(i, found) for i, row in enumerate(head) if (found := parse_channel(row[column]))]
+    runs = (list(run) for _, run in groupby(channels, key=lambda pair: pair[1].family))
+    run = max(runs, key=len, default=[])
+    positions = np.array([channel.position for _, channel in run])
+    # A lone number above the spectrum, such as its length or a date, is not a wavelength.
+    steps = np.abs(np.diff(positions))
+    while len(steps) > 1 and steps[0] > 20 * np.median(steps):
+        run, positions, steps = run[1:], positions[1:], steps[1:]
+    if sum(head[index].width > 1 for index, _ in run) < _FEWEST_LINES:
         return None
-    first, family, _ = best[0]
+    first, family = run[0][0], run[0][1].family
     titles = [row[column] for row in head[max(first - 10, 0) : first]]
     corner = next(filter(names_axis, reversed(titles)), titles[-1] if titles else "")
-    positions = np.array([position for *_, position in best])
     rank = axis_rank(positions, named=family == "#" and names_axis(corner))
-    return InColumns(first, column, rank, corner) if rank else None
+    return InColumns(first, column, rank, corner, positions) if rank else None
 
 
 def _votes_for_rows(grid: Grid, in_rows: InRows, in_columns: InColumns) -> int:
@@ -152,20 +152,21 @@ def _holds_spectra(grid: Grid, layout: InColumns) -> bool:
         return True
     rows = grid.head[layout.first :]
     columns = range(layout.axis + 1, min(rows[0].width, layout.axis + 20))
-    if _is_smooth(_numbers(grid, rows, columns).T):
-        return True
-    ends = [parse_channel(row[layout.axis]) for row in rows[:2]]
-    counts = not (ends[0] and ends[1]) or ends[1].position - ends[0].position == 1
-    return layout.rank == WAVELENGTHS and not (names_id(layout.corner) and counts)
+    smooth = _is_smooth(_numbers(grid, rows, columns).T)
+    if not (names_id(layout.corner) or hints_at_id(layout.corner)):
+        return smooth or layout.rank == WAVELENGTHS
+    steps = np.diff(layout.positions[:_FEWEST_LINES])
+    unlike_ids = np.allclose(steps, steps[0], rtol=0.05) and steps[0] != 1
+    return layout.rank == WAVELENGTHS and (unlike_ids or (smooth and len(columns) > 2))
 
 
-def _numbers(grid: Grid, rows: list[Row], columns: Iterable[int]) -> np.ndarray:
+def _numbers(grid: Grid, rows: list[Row], columns: Iterable[int]) -> Floats:
     columns = list(columns)[:100]
     cells = [[grid.notation.parse(row[column]) for column in columns] for row in rows[:100]]
-    return np.array(cells, dtype=float).reshape(-1, len(columns))
+    return np.array(cells, dtype=float).reshape(len(cells), len(columns))
 
 
-def _is_smooth(values: np.ndarray) -> bool:
+def _is_smooth(values: Floats) -> bool:
     """Whether the rows change little from one value to the next, as spectra do."""
     values = values[np.isfinite(values).all(axis=1)]
     if not len(values) or values.shape[1] < 2 * _FEWEST_LINES:

@@ -21,18 +21,18 @@ _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*((?!\1)[.,]\d+
 
 @dataclass(frozen=True)
 class Notation:
-    """A table's decimal mark, and whether the user stated it."""
+    """A table's decimal mark, if known, and whether the other mark surely groups thousands."""
 
-    mark: str = "."
-    stated: bool = False
+    mark: str | None = "."
+    grouping: bool = False
 
     def parse(self, cell: Cell) -> float | None:
         """The number in a cell, or None if it holds none or could be either of two."""
         if isinstance(cell, float):
             return cell
         text = _tidy(cell)
-        if _TWO_WAYS.fullmatch(text) and self.mark not in text:
-            return float(re.sub("[.,]", "", text)) if self.stated else None
+        if _TWO_WAYS.fullmatch(text) and (self.mark is None or self.mark not in text):
+            return float(re.sub("[.,]", "", text)) if self.grouping else None
         if _PLAIN.fullmatch(text):
             return float(text.replace(",", "."))
         if grouped := _GROUPED.fullmatch(text):
@@ -40,18 +40,24 @@ class Notation:
         return None
 
     def judged_by(self, cells: Iterable[Cell]) -> Notation:
-        """The notation of these cells: this one, unless they show another."""
-        if self.stated:
+        """The notation of these cells: this one, unless it is a guess and they show another."""
+        if self.grouping:
             return self
-        numbers = (cell.strip() for cell in cells if isinstance(cell, str))
-        marks = Counter(
-            "," if "," in text else "."
-            for text in numbers
-            if ("," in text or "." in text)
-            and _PLAIN.fullmatch(text)
-            and not _TWO_WAYS.fullmatch(text)
-        )
-        return Notation(marks.most_common(1)[0][0]) if marks else self
+        shown = (_notation_of(cell) for cell in cells if isinstance(cell, str))
+        votes = Counter(filter(None, shown))
+        return max(votes, key=lambda found: (found.grouping, votes[found]), default=self)
+
+
+_POINT, _COMMA = Notation("."), Notation(",")
+
+
+def _notation_of(cell: str) -> Notation | None:
+    text = _tidy(cell)
+    if _PLAIN.fullmatch(text):
+        plain = _COMMA if "," in text else _POINT if "." in text else None
+        return None if _TWO_WAYS.fullmatch(text) else plain
+    grouped = _GROUPED.fullmatch(text)
+    return Notation(grouped[2][0], grouped[1] in ".,") if grouped and grouped[2] else None
 
 
 def cell_text(cell: Cell) -> str:

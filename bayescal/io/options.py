@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 from warnings import catch_warnings
 
-from bayescal.io.labels import name_key
+from bayescal.names import match_name
 from bayescal.spectra import listing
 
 _ALLOWED = {
@@ -45,24 +44,6 @@ class Options:
                 raise ValueError(
                     f"{name}={value!r} is unknown. Use {' or '.join(map(repr, allowed))}."
                 )
-
-
-def match_name(name: str, choices: Sequence[str], kind: str = "column", where: object = "") -> str:
-    """The one of ``choices`` that ``name`` means, whatever its case and spacing."""
-    if name in choices:
-        return name
-    same = [choice for choice in choices if name_key(choice) == name_key(name)]
-    if len(same) == 1:
-        return same[0]
-    keys = {name_key(choice): choice for choice in choices}
-    longer = [choice for key, choice in keys.items() if key.startswith(name_key(name))]
-    close = [keys[key] for key in difflib.get_close_matches(name_key(name), keys)]
-    near = list(dict.fromkeys(same or close + longer))[:5]
-    hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
-    raise ValueError(
-        f"There is no {kind} {name!r}{f' in {where}' if where else ''}.{hint} "
-        f"The {kind}s are: {listing(choices, 30) or 'none'}."
-    )
 
 
 def choose(where: object, choices: dict[str, str], chosen: str | None, option: str) -> str:

@@ -16,10 +16,11 @@ from bayescal.alignment import align
 from bayescal.files import PathLike
 from bayescal.io import limits
 from bayescal.io.formats import format_of, grids_of, read_file
-from bayescal.io.options import NoSpectraError, Options, match_name
+from bayescal.io.options import NoSpectraError, Options
 from bayescal.io.paths import Source, list_files, plain_name
 from bayescal.io.references import References, join, match_rows, references_from, references_in
 from bayescal.io.scans import Scans, concatenate, to_dataset
+from bayescal.names import match_name
 from bayescal.progress import progress
 from bayescal.spectra import SAMPLE, Axis, listing
 

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from bayescal.io.grid import Grid
-from bayescal.io.labels import name_key, names_id
+from bayescal.io.labels import names_id
 from bayescal.io.numbers import Cell, Notation, cell_text, is_missing, looks_numeric
 from bayescal.io.options import Options
 from bayescal.io.scans import UNNAMED, Scans, column_titles, find_id_column, typed_column
+from bayescal.names import name_key
 from bayescal.spectra import listing
 
 

@@ -12,9 +12,10 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayescal.io.labels import hints_at_id, name_key, names_axis, names_id
+from bayescal.io.labels import hints_at_id, names_axis, names_id
 from bayescal.io.numbers import Cell, Notation, cell_text, is_missing, looks_numeric
-from bayescal.io.options import Options, match_name
+from bayescal.io.options import Options
+from bayescal.names import match_name, name_key
 from bayescal.spectra import SAMPLE, WAVELENGTH, Floats, make_dataset, unique_ids
 
 UNNAMED = "column "

@@ -65,8 +65,9 @@ def _ids(data: xr.Dataset) -> list[str]:
     source = data["id"].attrs.get("long_name")
     repeated = ids[ids.duplicated()].unique()
     meaning = ", which a fit takes as replicate scans" if len(repeated) else ""
+    title = f"Ids ({source})" if source else "Ids"
     return [
-        f"Ids{f' ({source})' if source else ''}: {ids.nunique():,} distinct: {listing(ids.unique())}",
+        f"{title}: {ids.nunique():,} distinct: {listing(ids.unique())}",
         f"Repeated ids: {_counted(repeated.to_numpy())}{meaning}",
     ]
 

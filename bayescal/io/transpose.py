@@ -69,14 +69,15 @@ def _body(grid: Grid, layout: InColumns) -> tuple[list[Row], list[Row]]:
 def _titles(above: list[Row], axis: int, width: int) -> list[Row]:
     """The rows just above the numbers that name or describe the columns."""
     titles: list[Row] = []
+    beside = range(axis + 1, width) or range(axis)
     for row in reversed(above):
         if row.width == width - 1 and not titles and len(row.cells) < width and width > 3:
             row = Row(row.number, ["", *row.cells])  # R leaves the corner out
-        filled = sum(bool(cell_text(cell)) for cell in row.cells[axis + 1 :])
-        if row.width > width or 2 * filled <= width - axis - 1:
+        filled = sum(bool(cell_text(row[column])) for column in beside)
+        if row.width > width or 2 * filled <= len(beside):
             break
         titles.insert(0, row)
-        if names_axis(row[axis]) and (width <= axis + 2 or quantity_in(row[axis + 1])):
+        if names_axis(row[axis]) and (len(beside) == 1 or quantity_in(row[beside[0]])):
             break
     return titles
 
@@ -84,18 +85,27 @@ def _titles(above: list[Row], axis: int, width: int) -> list[Row]:
 def _spectrum_columns(
     grid: Grid, titles: list[Row], body: list[Row], axis: int, width: int, options: Options
 ) -> list[int]:
-    names = {c: cell_text(titles[-1][c]) if titles else "" for c in range(axis + 1, width)}
+    names = {c: cell_text(titles[-1][c]) if titles else "" for c in range(width)}
     columns = []
     for column, name in names.items():
         if all(row[column] == row[axis] for row in body):
             continue  # some exports repeat the axis beside each spectrum
+        if column < axis and all(cell_text(row[column]).isdecimal() for row in body):
+            continue  # row or pixel numbers
         if titles and name == cell_text(titles[-1][axis]) and names_axis(name):
             raise ValueError(
                 f"{grid.name}: column {column + 1} holds other wavelengths than column {axis + 1}. "
                 "Save the spectra of each axis in a file of their own."
             )
-        if name or any(cell_text(row[column]) for row in body):
+        if any(looks_numeric(row[column]) for row in body):
             columns.append(column)
+        elif name or any(cell_text(row[column]) for row in body):
+            warnings.warn(
+                f"Skipped {grid.name}, column {column + 1} ({name!r}), which holds no numbers.",
+                stacklevel=2,
+            )
+    if not columns:
+        raise ValueError(f"{grid.name} has wavelengths but no values. Export it again.")
     quantities = {column: quantity_in(names[column]) for column in columns}
     if len(set(quantities.values())) < 2 or not all(quantities.values()):
         return columns

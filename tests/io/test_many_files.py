@@ -1,0 +1,117 @@
+"""Folders, workbooks and tables of references."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayescal as bc
+
+
+@pytest.fixture
+def scans(table):
+    """A folder with each spectrum of the table in a file of x, y lines."""
+    (table.folder / "scans").mkdir()
+    table.ids = [f"s{i}" for i in range(1, 13)]
+    for label, spectrum in zip(table.ids, table.values, strict=True):
+        rows = [("nm", "absorbance"), *zip(table.axis, spectrum, strict=True)]
+        table.save(rows, f"scans/{label}.csv")
+    return table.folder / "scans"
+
+
+def lab_rows(table):
+    return [["Sample", "Protein"], *zip(table.ids, map(str, table.protein), strict=True)]
+
+
+def without_protein(table):
+    return [row[:1] + row[2:] for row in table.rows]
+
+
+def test_a_folder_a_pattern_and_a_list_agree(table, scans):
+    for source in (scans, scans / "s*.csv", [scans / f"{label}.csv" for label in table.ids]):
+        table.check(bc.read_spectra(source), protein=False)
+
+
+def test_other_files_in_a_folder_are_reported(table, scans):
+    (scans / "notes.txt").write_text("Scanned on Monday.\n")
+    (scans / ".DS_Store").write_bytes(bytes(64))
+    lab = table.save(lab_rows(table), "scans/lab.csv")
+    with pytest.warns(UserWarning, match=r"no spectra: notes.txt\.$"):
+        table.check(bc.read_spectra(scans, references=lab))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda lines: lines[:-3], "s5.csv is on another axis"),
+        (lambda lines: lines[:2], "no spectra in .*s5.csv"),
+        (lambda lines: ["nm,reflectance", *lines[1:]], "quantity of .*s5.csv is reflectance"),
+    ],
+)
+def test_the_odd_file_is_named(scans, edit, message):
+    path = scans / "s5.csv"
+    path.write_text("\n".join(edit(path.read_text().splitlines())))
+    with pytest.raises(ValueError, match=message):
+        bc.read_spectra(scans)
+
+
+def test_a_reversed_file_joins_the_others(table, scans):
+    header, *lines = (scans / "s5.csv").read_text().splitlines()
+    (scans / "s5.csv").write_text("\n".join([header, *lines[::-1]]))
+    table.check(bc.read_spectra(scans), protein=False)
+
+
+def test_references_may_name_the_files(table, scans):
+    rows = [["file", "protein"], *([f"{label}.csv", y] for label, y in lab_rows(table)[1:])]
+    table.check(bc.read_spectra(scans, references=table.save(rows, "lab.csv")))
+
+
+@pytest.mark.parametrize("name", ["lab.csv", "lab.xlsx"])
+def test_references_join_by_id_and_report_both_sides(table, name):
+    header, *rows = lab_rows(table)
+    lab = table.save([["Report"], header, *rows[:0:-1], ["X9", "1.0"]], name, delimiter=";")
+    with pytest.warns(UserWarning, match=r"no row in .*: 001\. .*no spectrum \(1\): X9"):
+        data = bc.read_spectra(table.save(without_protein(table)), references=lab)
+    table.protein[0] = np.nan
+    table.check(data)
+    assert data.attrs == {"ids_without_reference": ["001"], "ids_without_spectrum": ["X9"]}
+
+
+def test_ids_that_lost_their_zeros_match_only_when_that_is_certain(table):
+    lab = pd.DataFrame({"id": range(1, 13), "protein": table.protein})
+    with pytest.warns(UserWarning, match="001 = 1"):
+        table.check(bc.read_spectra(table.save(without_protein(table)), references=lab))
+    table.rows[2][0] = "01"
+    with pytest.warns(UserWarning, match="001, 01"):
+        data = bc.read_spectra(table.save(without_protein(table)), references=lab)
+    assert np.isnan(data.protein[:2]).all()
+
+
+def test_conflicting_or_foreign_references_are_refused(table):
+    spectra = table.save(without_protein(table))
+    with pytest.raises(ValueError, match="'003' twice"):
+        bc.read_spectra(spectra, references=table.save([*lab_rows(table), ["003", "1"]], "l.csv"))
+    with pytest.raises(ValueError, match="No row of .* matches"):
+        bc.read_spectra(spectra, references=table.save([["id", "y"], ["a", "1"]], "l.csv"))
+
+
+def test_references_on_another_sheet(table):
+    sheets = {"Notes": [["By hand"]], "NIR": without_protein(table), "Lab": lab_rows(table)}
+    path = table.save_sheets(sheets)
+    for references in (None, "lab", path, f"{path}#Lab"):
+        table.check(bc.read_spectra(path, references=references))
+
+
+def test_sheets_without_ids_pair_row_by_row_and_say_so(table):
+    sheets = {"X": [row[2:] for row in table.rows], "Y": [row[1:2] for row in table.rows]}
+    with pytest.warns(UserWarning, match="row by row"):
+        table.check(bc.read_spectra(table.save_sheets(sheets)), ids=False)
+    sheets["Y"].pop()
+    with pytest.raises(ValueError, match="12 spectra have no ids, and its 11 rows"):
+        bc.read_spectra(table.save_sheets(sheets), references="Y")
+
+
+def test_several_sheets_of_spectra_need_a_choice(table):
+    path = table.save_sheets({"2023": table.rows[:4], "2024": table.rows})
+    with pytest.raises(ValueError, match="'2023'.*'2024'.*sheet="):
+        bc.read_spectra(path)
+    table.check(bc.read_spectra(path, sheet="2024"))

@@ -1,0 +1,313 @@
+import csv
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayescal as bc
+from bayescal.io import iter_spectra, limits, reference, select_rows
+from bayescal.io import read as read_module
+from bayescal.io import table as table_module
+
+HEADERS = ["{:g}", "{:.1f}", "{:g} nm", "X{:g}", "band{:g}", "scan_visnir.{:g}_ref", "nm_{:g}"]
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def turned(rows):
+    return [list(column) for column in zip(*rows, strict=True)]
+
+
+@pytest.mark.filterwarnings("ignore:Skipped")
+@pytest.mark.parametrize("seed", range(150))
+def test_any_ordinary_resaving_reads_the_same(make_table, seed):
+    rng = np.random.default_rng(seed)
+    table = make_table(n_rows=pick(rng, [2, 7, 40]), n_channels=pick(rng, [12, 60]), seed=seed)
+    table.ids = [pick(rng, ["{}", "é{}", "lot {}, b"]).format(label) for label in table.ids]
+    rows = [list(row) for row in table.rows]
+    for row, label in zip(rows[1:], table.ids, strict=True):
+        row[0] = label
+    style = pick(rng, HEADERS)
+    rows[0] = [pick(rng, ["id", "Sample ID", ""]), pick(rng, ["protein", " Protein "])]
+    rows[0] += [style.format(x) for x in table.axis]
+    name, separator = pick(rng, ["a.csv", "a.txt", "a.xlsx"]), pick(rng, ",;\t|")
+    if rng.random() < 0.4:
+        rows = [row[:2] + row[:1:-1] for row in rows]
+    if rng.random() < 0.3:
+        rows = [[row[0], *row[2:], row[1]] for row in rows]
+    if rng.random() < 0.4:
+        point = slice(0 if style.startswith("{") else 1, None)
+        rows[point] = [[row[0], *(c.replace(".", ",") for c in row[1:])] for row in rows[point]]
+    if rng.random() < 0.3:
+        rows = turned(rows)
+    if rng.random() < 0.3:
+        rows = [[f" {cell}  " for cell in row] for row in rows]
+    if rng.random() < 0.3:
+        rows = [[*row, ""] for row in rows]
+    if rng.random() < 0.3:
+        rows.insert(2, [])
+    if rng.random() < 0.3:
+        rows = [["Harvest 2024 report"], ["Operator", "Zoë"], [], *rows, [], ["End of export"]]
+    path = table.save(
+        rows,
+        name,
+        encoding=pick(rng, ["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
+        delimiter=separator,
+        quoting=pick(rng, [csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+        lineterminator=pick(rng, ["\n", "\r\n", "\r"]),
+    )
+    table.check(bc.read_spectra(path))
+
+
+def test_gzip_and_space_aligned_text(table):
+    text = "\n".join("".join(f"{cell:>12}" for cell in row) for row in table.rows)
+    path = table.folder / "aligned.txt.gz"
+    path.write_bytes(gzip.compress(text.encode()))
+    table.check(bc.read_spectra(path))
+
+
+def test_r_leaves_out_the_corner(table):
+    table.check(bc.read_spectra(table.save([table.rows[0][1:], *table.rows[1:]], delimiter="\t")))
+
+
+def test_an_unquoted_decimal_comma_does_not_shift_the_columns(table):
+    rows = [table.rows[0], *([row[0], "12", "5", *row[2:]] for row in table.rows[1:])]
+    with pytest.raises(ValueError, match="line 2 .* 27 cells where 26"):
+        bc.read_spectra(table.save(rows))
+
+
+@pytest.mark.filterwarnings("ignore:.*far from the wavelengths")
+@pytest.mark.parametrize("names", [["C18", "pH 7"], ["C16", "C18", "C20"], ["2019"], ["18"]])
+def test_reference_columns_with_digits_are_not_channels(table, names):
+    rows = [[*row[:2], *["1.5"] * len(names), *row[2:]] for row in table.rows]
+    rows[0][2 : 2 + len(names)] = names
+    data = bc.read_spectra(table.save(rows))
+    table.check(data)
+    assert all((data[name] == 1.5).all() for name in names)
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "units", "quantity"),
+    [
+        ("{:g} cm-1", 1100, "cm-1", None),
+        ("{:g} cm⁻¹", 1100, "cm-1", None),
+        ("Abs {:g} (nm)", 1100, "nm", "absorbance"),
+        ("{:g}e-3 µm", 1100, "nm", None),
+        ("{:g}", 1100, None, None),
+    ],
+)
+def test_headers_give_the_unit_and_quantity(table, header, first, units, quantity):
+    table.rows[0][2:] = [header.format(x) for x in table.axis]
+    data = bc.read_spectra(table.save())
+    assert data.wavelength[0] == first
+    assert data.wavelength.attrs.get("units") == units
+    assert data.spectra.attrs.get("quantity") == quantity
+
+
+def test_numbered_channels_beside_numbered_samples(table):
+    table.axis = np.arange(1.0, 25)
+    table.ids = [str(1001 + i) for i in range(12)]
+    rows = [["id", "protein", *(f"wl{i}" for i in range(1, 25))]]
+    rows += [[label, *row[1:]] for label, row in zip(table.ids, table.rows[1:], strict=True)]
+    table.check(bc.read_spectra(table.save(rows)))
+
+
+def test_columns_sorted_as_text_come_back_in_order(table):
+    table.axis -= 120
+    table.rows[0][2:] = [f"{x:g}" for x in table.axis]
+    data = bc.read_spectra(table.save(turned(sorted(turned(table.rows)))))
+    table.check(data)
+    assert data.wavelength.to_index().is_monotonic_increasing
+
+
+def test_a_grid_that_reads_both_ways_needs_the_layout(table):
+    noise = np.random.default_rng(0).random((12, 12)).round(4)
+    rows = [["", *range(1100, 1112)], *([900 + i, *row] for i, row in enumerate(noise))]
+    path = table.save(rows)
+    with pytest.raises(ValueError, match="layout="):
+        bc.read_spectra(path)
+    np.testing.assert_array_equal(bc.read_spectra(path, layout="rows").spectra, noise)
+    np.testing.assert_array_equal(bc.read_spectra(path, layout="columns").spectra, noise.T)
+
+
+def test_two_families_of_channels_need_a_choice(table):
+    rows = [[*row, *row[2:]] for row in table.rows]
+    rows[0][2:] = [f"{band}_{x:g}" for band in ("dry", "wet") for x in table.axis]
+    with pytest.raises(ValueError, match="'dry'.*'wet'.*block="):
+        bc.read_spectra(table.save(rows))
+    table.check(bc.read_spectra(table.save(rows), block="wet"))
+
+
+@pytest.mark.parametrize("titles", [[], [["24"]], [["Lamp:", 3078, 3079], ["nm", "Absorbance"]]])
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (" ", "."), (";", ","), ("\t", ",")])
+def test_one_spectrum_as_x_y_lines(table, titles, separator, mark):
+    pairs = zip(table.axis, table.values[0], strict=True)
+    lines = [[str(number).replace(".", mark) for number in pair] for pair in pairs]
+    data = bc.read_spectra(table.save(titles + lines, "leaf 7.txt", delimiter=separator))
+    np.testing.assert_array_equal(data.spectra, table.values[:1])
+    np.testing.assert_array_equal(data.wavelength, table.axis)
+    assert data.id.item() == "leaf 7"
+
+
+def test_raw_signals_beside_a_spectrum_are_not_samples(table):
+    rows = [["Wavelength (nm)", "Absorbance (AU)", "Reference Signal", "Sample Signal"]]
+    rows += [[x, y, 9000, 4000] for x, y in zip(table.axis, table.values[0], strict=True)]
+    data = bc.read_spectra(table.save(rows))
+    np.testing.assert_array_equal(data.spectra, table.values[:1])
+    assert data.spectra.attrs["quantity"] == "absorbance"
+
+
+def test_the_axis_may_be_the_last_column(table):
+    rows = [row[::-1] for row in turned([row[:1] + row[2:] for row in table.rows])]
+    rows[0][-1] = "Wavelength"
+    table.check(bc.read_spectra(table.save(rows)).sortby("sample_id"), protein=False)
+
+
+def test_a_sorted_laboratory_table_is_not_a_spectrum(table):
+    rows = [["Sample", "protein"], *([1000 + i, 8 + i / 10] for i in range(40))]
+    with pytest.raises(ValueError, match="Found no spectra.*references="):
+        bc.read_spectra(table.save(rows))
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize("text", ["saturated", "<0.1", "#DIV/0!", "0.1.2"])
+def test_text_inside_a_spectrum_is_named(table, name, text):
+    table.rows[4][7] = text
+    with pytest.raises(ValueError, match=r"(line|row) 5, column 8 \('004' at 1110\)"):
+        bc.read_spectra(table.save(name=name))
+
+
+@pytest.mark.parametrize("line", [0, 5, -1])
+def test_text_in_x_y_lines_is_named_wherever_it_is(table, line):
+    rows = turned([table.axis.tolist(), table.values[0].tolist()])
+    rows[line][1] = "error"
+    with pytest.raises(ValueError, match=f"line {line % 24 + 1} .*'error'"):
+        bc.read_spectra(table.save(rows))
+
+
+@pytest.mark.parametrize(("row", "cells"), [(12, 1), (12, 2), (12, 25), (3, 10), (1, 20), (3, 27)])
+def test_ragged_and_truncated_rows_are_named(table, row, cells):
+    table.rows[row] = [*table.rows[row], "0.5"][:cells]
+    with pytest.raises(ValueError, match=f"line {row + 1} .* {cells} cells where 26"):
+        bc.read_spectra(table.save())
+
+
+@pytest.mark.parametrize(
+    ("column", "header", "message"),
+    [(6, "11O8", "'11O8' stands where a wavelength"), (6, "1106", "1106 appears twice")],
+)
+def test_a_mistyped_wavelength_is_named(table, column, header, message):
+    table.rows[0][column] = header
+    with pytest.raises(ValueError, match=message):
+        bc.read_spectra(table.save())
+
+
+def test_a_footer_is_reported_and_a_summary_row_is_refused(table):
+    with pytest.warns(UserWarning, match="line 14.*more lines"):
+        table.check(bc.read_spectra(table.save([*table.rows, ["[7 more lines]"]])))
+    with pytest.raises(ValueError, match="line 14 is labelled 'Mean'"):
+        bc.read_spectra(table.save([*table.rows, ["Mean", *table.rows[1][1:]]]))
+
+
+def test_a_repeated_header_is_not_a_spectrum(table):
+    table.check(bc.read_spectra(table.save([*table.rows[:5], table.rows[0], *table.rows[5:]])))
+
+
+def test_a_cell_may_hold_a_line_break(table):
+    table.rows[3][0] = table.ids[2] = 'two\nlines, 5"'
+    table.check(bc.read_spectra(table.save()))
+
+
+def test_words_for_missing_and_limits_in_a_reference(table):
+    for row, word in zip(table.rows[1:], ["n.d.", "NA", "-", ""], strict=False):
+        row[1] = word
+    table.protein[:4] = np.nan
+    table.check(bc.read_spectra(table.save()))
+    table.rows[6][1] = "<0.1"
+    data = bc.read_spectra(table.save())
+    assert data.protein.values[5] == "<0.1"
+    with pytest.raises(ValueError, match="sample '006'.*'<0.1' is a limit"):
+        reference(data, "protein")
+
+
+def test_a_mark_that_could_group_thousands_is_never_guessed(table):
+    for row in table.rows[1:]:
+        row[1] = "1,234"
+    with pytest.raises(ValueError, match="decimal="):
+        reference(bc.read_spectra(table.save()), "protein")
+    assert bc.read_spectra(table.save(), decimal=".").protein[0] == 1234
+    table.rows[2][1] = "1,234.5"
+    assert list(bc.read_spectra(table.save()).protein[:2]) == [1234, 1234.5]
+
+    commas = [[cell.replace(".", ",") for cell in row] for row in table.rows]
+    for row in commas[1:]:
+        row[1] = "1.234"
+    with pytest.raises(ValueError, match="decimal="):
+        reference(bc.read_spectra(table.save(commas, delimiter=";")), "protein")
+
+
+def test_only_real_ids_can_mark_replicates(table):
+    table.rows[0][0] = "name"
+    for row in table.rows[1:]:
+        row[0] = "wheat"
+    assert "id" not in bc.read_spectra(table.save()).coords
+    assert set(bc.read_spectra(table.save(), id_column="NAME").id.values) == {"wheat"}
+    table.rows[0][0], table.rows[1][0], table.rows[2][0] = "id", "", ""
+    assert list(bc.read_spectra(table.save()).id[:3].values) == ["row 2", "row 3", "wheat"]
+
+
+def test_another_code_page_by_name(table):
+    table.rows[1][0] = table.ids[0] = "Проба"
+    table.check(bc.read_spectra(table.save(encoding="cp1251"), encoding="cp1251"))
+
+
+def test_blocks_add_up_to_the_whole(make_table, monkeypatch):
+    table = make_table(n_rows=450)
+    table.rows[300][1], table.rows[300][5] = "n.d.", ""
+    table.protein[299] = table.values[299, 3] = np.nan
+    monkeypatch.setattr(table_module, "_BLOCK_VALUES", 1)
+    monkeypatch.setattr(read_module, "_BLOCK_VALUES", 1)
+    table.check(bc.read_spectra(table.save()))
+    blocks = list(iter_spectra(table.save([row[1:] for row in table.rows])))
+    assert len(blocks) == 5
+    np.testing.assert_array_equal(np.vstack([block.spectra for block in blocks]), table.values)
+    assert list(np.hstack([block.sample_id for block in blocks])) == list(range(450))
+
+
+def test_size_limits(table, monkeypatch):
+    path = table.folder / "runaway.csv.gz"
+    path.write_bytes(gzip.compress(b"0,0\n" * 6_000_000))
+    monkeypatch.setattr(limits, "ALWAYS_ALLOWED_BYTES", limits.MIB)
+    with pytest.raises(ValueError, match="too large: it expands past"):
+        bc.read_spectra(path)
+    with pytest.raises(ValueError, match="too large: it expands past"):
+        monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 1000)
+        bc.read_spectra(table.save(name="a.xlsx"))
+    with pytest.raises(ValueError, match="line longer than the limit"):
+        monkeypatch.setattr(limits, "MAX_LINE_CHARACTERS", 100)
+        bc.read_spectra(table.save())
+    with pytest.raises(ValueError, match="too large"):
+        monkeypatch.setattr(limits, "MAX_FILE_BYTES", 100)
+        bc.read_spectra(table.save())
+
+
+def test_a_truncated_archive_is_named(table):
+    path = table.folder / "cut.csv.gz"
+    path.write_bytes(gzip.compress(table.save().read_bytes())[:-30])
+    with pytest.raises(ValueError, match="cut.csv.gz is truncated"):
+        bc.read_spectra(path)
+
+
+def test_conditions_choose_rows():
+    data = bc.datasets.load_tecator()
+    frame = pd.DataFrame({name: data[name].values for name in ("set", "fat")})
+    chosen = select_rows(data, ["SET=c,M", "fat >= 30"])
+    assert list(chosen.fat) == list(frame.query("set != 'T' and fat >= 30").fat)
+    assert select_rows(data, ["set!=T"]).sizes["sample_id"] == 172
+    with pytest.raises(ValueError, match="No row has set=X.*C, M, T"):
+        select_rows(data, ["set=X"])
+    with pytest.raises(ValueError, match="Did you mean 'protein'"):
+        reference(data, "protien")
