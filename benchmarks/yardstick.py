@@ -64,7 +64,7 @@ def score(model: Any, validation: xr.DataArray) -> dict[str, float]:
     y = validation.y.values
     below = model.distribution(validation).cdf(y)
     return {
-        "rmsep": float(rmsep(model.predict(validation), y)),
+        "rmsep": float(rmsep(model.predict(validation) - y)),
         "own": model.rmsecv_,
         **{f"{level}%": 100 * np.mean(np.abs(below - 0.5) <= level / 200) for level in LEVELS},
     }

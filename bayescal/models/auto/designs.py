@@ -25,7 +25,7 @@ class Design:
     name: str
     kernel: str
     views: tuple[str, ...]
-    #: The number of bands; with one, the blocks are runs of principal components if ``by_component``.
+    #: The blocks are this many bands of each view, or else runs of its principal components.
     bands: int = 1
     by_component: bool = False
     #: Whether each channel is divided by its standard deviation first.
