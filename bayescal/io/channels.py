@@ -95,7 +95,7 @@ def _without_strays(family: str, columns: Ints, positions: Floats) -> Channels:
     steps = np.abs(np.diff(positions))
     start, stop = 0, len(positions)
     if len(positions) > 3 * _MOST_STRAYS:
-        for leap in np.flatnonzero(steps > _LEAP_IN_STEPS * np.median(steps)) + 1:
+        for leap in map(int, np.flatnonzero(steps > _LEAP_IN_STEPS * np.median(steps)) + 1):
             if leap <= _MOST_STRAYS:
                 start = leap
             elif len(positions) - leap <= _MOST_STRAYS:

@@ -116,7 +116,7 @@ def sheet_grids(path: Path, options: Options) -> dict[str, Callable[[], Grid]]:
     def load(name: str) -> Grid:
         with reading(path, "an Excel workbook"):
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            table = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+            table: Any = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows = (Row(number, _sheet_cells(cells)) for number, cells in enumerate(table, 1))
         return _grid(f"{path}, sheet {name!r}", (row for row in rows if row.width), options)
 

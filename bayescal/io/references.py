@@ -75,11 +75,12 @@ def match_rows(scans: Scans, table: References, options: Options) -> tuple[str |
         return None, list(range(len(scans))) if in_order else [-1] * len(scans)
     same_name = [name for name in table.columns if name_key(name) == name_key(scans.id_name)]
     keys = chosen or [name for name in (*same_name, key) if name] or list(table.columns)[:1]
-    files = [scans.columns["file"]] if "file" in scans.columns else []
+    labels: list[Sequence[Cell]] = [scans.ids]
+    labels += [scans.columns["file"]] if "file" in scans.columns else []
     matches = [
         (name, _rows_of([cell_text(cell) for cell in ids], table.columns[name]))
         for name in keys
-        for ids in (scans.ids, *files)
+        for ids in labels
     ]
     unmatched = (None, [-1] * len(scans))
     return min(matches, key=lambda match: match[1].count(-1), default=unmatched)

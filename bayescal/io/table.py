@@ -173,7 +173,8 @@ class _Table:
         return rows, np.ascontiguousarray(table["spectrum"]), cells
 
     def _read_carefully(self, rows: list[Row]) -> tuple[list[Row], Floats, dict[int, list]]:
-        kept, values = [], np.empty((len(rows), len(self.columns)))
+        kept: list[Row] = []
+        values = np.empty((len(rows), len(self.columns)))
         for row in rows:
             if self._is_remark(row):
                 self.skipped.append(row)

@@ -60,7 +60,7 @@ def test_the_commands_give_what_the_library_gives(frame, monkeypatch):
     [
         ("", "AutoGPR"),
         ("--model gpr --inference evidence --kernel matern52 --reference-sd 0.03", "GPR"),
-        ("--model pcr --n-components 5", "PCR"),
+        ("--model pcr --n-components 9", "PCR"),
         ("--model lssvm --response log", "LSSVM"),
     ],
 )
