@@ -4,6 +4,7 @@ from bayescal.plots.comparison import plot_fit, plot_pit, plot_ratios, plot_resi
 from bayescal.plots.drift import plot_drift
 from bayescal.plots.factors import plot_coefficients, plot_factors
 from bayescal.plots.predictions import plot_predictions
+from bayescal.plots.relevance import plot_relevance
 from bayescal.plots.routine import (
     plot_control_chart,
     plot_decisions,
@@ -27,6 +28,7 @@ __all__ = [
     "plot_predictions",
     "plot_ratios",
     "plot_references",
+    "plot_relevance",
     "plot_residuals",
     "plot_selection",
     "plot_spectra",

@@ -22,6 +22,9 @@ from bayescal.models.gp.problem import Problem
 from bayescal.models.samples import Samples
 from bayescal.spectra import Floats, Ints
 
+#: The largest set on which members are exact GPs. It is below GPR's, as there are several.
+MAX_EXACT = 2500
+
 # Prior standard deviations of a log relevance: its view's part, its place's part, and its own.
 _VIEW_SD, _PLACE_SD, _OWN_SD = 0.6, 0.6, 0.35
 # Neighbouring places are alike, over about this many.

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from bayescal.models.auto.learning import Candidate
+from bayescal.domain import representative_rows
+from bayescal.models.auto.learning import MAX_EXACT, Candidate
 from bayescal.models.gp import GPR
 from bayescal.models.samples import Samples
 from bayescal.spectra import Floats, Ints
@@ -24,8 +25,12 @@ Moments = tuple[Floats, Floats]
 
 
 def fit_member(candidate: Candidate, samples: Samples, seed: int) -> GPR:
+    metric, large = candidate.metric, len(samples) > MAX_EXACT
+    if large:
+        metric = metric.compressed(samples.spectra[representative_rows(len(samples))])
     member = GPR(
-        preprocess=[candidate.metric],
+        preprocess=[metric],
+        approximation="sparse" if large else "exact",
         kernel=candidate.design.kernel,
         draws=_DRAWS,
         response=samples.response,

@@ -11,19 +11,19 @@ from scipy.optimize import minimize
 
 from bayescal.models import response as responses
 from bayescal.models.auto.designs import PILOT
-from bayescal.models.auto.learning import find_relevance, make_problem
+from bayescal.models.auto.learning import MAX_EXACT, find_relevance, make_problem
 from bayescal.models.auto.views import View
 from bayescal.models.gp.node import node_at
 from bayescal.models.samples import MIN_SAMPLES, Samples
 from bayescal.spectra import Floats, Ints
 
-# In robust standard deviations: a residual that is doubted, and one that is gross whatever it is.
-_DOUBTED, _GROSS = 5.0, 15.0
+# In robust standard deviations: a residual that is doubted, one that is gross if a slipped decimal
+# point explains it, and one that is gross whatever its cause.
+_DOUBTED, _SLIPPED, _GROSS = 5.0, 7.0, 15.0
 _SLIPS = np.array([0.001, 0.01, 0.1, 10.0, 100.0, 1000.0])
 _MAX_ROUNDS = 4
 # The noise variance of a doubted sample, which leaves it no say but keeps its residual.
 _IGNORED = 1e6
-_MAX_EXACT = 2000
 _NOISE_DF = 3.0
 _TREND_DF, _TREND_SD = 5.0, 0.3
 
@@ -51,15 +51,17 @@ def assess(
     for _ in range(_MAX_ROUNDS):
         pilot = _pilot(samples, views, search_rows, ignored)
         estimate, variance = y - pilot.residuals, pilot.latent + pilot.noise
-        sd = np.sqrt(variance * _trend(pilot.residuals**2 / variance, estimate))
-        sd *= _robust_sd(pilot.residuals / sd)
+        # Errors often grow with the level. A residual must be large with that allowed for or not.
+        forms = np.sqrt([variance, variance * _trend(pilot.residuals**2 / variance, estimate)])
+        sd = np.max([form * _robust_sd(pilot.residuals / form) for form in forms], axis=0)
         # However precise the rest are, an error that is small beside their range does no harm.
         size = np.abs(pilot.residuals) / np.maximum(sd, 0.1 * spread)
         fitted_without, ignored = ignored, _leaving_enough(size > _DOUBTED, y)
         if (ignored == fitted_without).all():
             break
     slipped = responses.forward(samples.response, samples.references[:, None] * _SLIPS)
-    explained = np.abs(slipped - estimate[:, None]).min(axis=1) < 3.0 * sd
+    corrected = np.abs(slipped - estimate[:, None]).min(axis=1)
+    explained = (size > _SLIPPED) & (corrected < 0.3 * np.abs(pilot.residuals))
     gross = ignored & (explained | (size > _GROSS))
     if (gross != fitted_without).any():
         pilot = _pilot(samples, views, search_rows, gross)
@@ -92,8 +94,10 @@ def _pilot(
     references = np.where(ignored, np.median(samples.references), samples.references)
     tamed = replace(samples, references=references, noise_scale=scale)
     metric, _, mode = find_relevance(PILOT, views, tamed.subset(search_rows))
+    large = len(samples) > MAX_EXACT
+    metric = metric.compressed(samples.spectra[search_rows]) if large else metric
     features = metric._apply(samples.spectra)
-    inducing = features[search_rows] if len(samples) > _MAX_EXACT else None
+    inducing = features[search_rows] if large else None
     problem = make_problem(features, tamed, PILOT.kernel, inducing)
     theta = mode.point[: problem.n_parameters]
     residuals, variances = (part[:, 0] for part in node_at(problem, theta).leave_one_out(problem))

@@ -32,8 +32,8 @@ def relevance(
     for member, weight in zip(members, weights, strict=True):
         metric: LearnedMetric = member.preprocess[0]
         gradient = weight * _gradient(member, metric.project(viewed))
-        for block, where in zip(metric.blocks, metric.slices, strict=True):
-            slopes[block.view][:, block.columns] += gradient[:, where] @ block.matrix.T
+        for block, slope in metric.slopes(gradient):
+            slopes[block.view][:, block.columns] += slope
     bands = np.array_split(np.arange(axis.size), min(_BANDS, axis.size))
     effects = np.zeros((len(views), len(bands)))
     for row, (name, view) in enumerate(views.items()):
