@@ -35,7 +35,9 @@ _LEADING_COMPONENTS = 8
 _MAX_ROWS = 2000
 _FOLDS = 5
 #: The share of ordinary spectra that one limit may flag.
-_FALSE_ALARMS = 0.012
+_FALSE_ALARMS = 0.011
+#: Less for the variance, which seldom finds what the distances miss.
+_FALSE_SD_ALARMS = 0.001
 #: Variation below this share of the whole is rounding, however regular the calibration spectra.
 _RESOLUTION = 1e-4
 #: A distance is never unusual below this, in standard deviations. It matters for noiseless data.
@@ -138,9 +140,8 @@ def fit_domain(
     units = np.arange(len(features)) if groups is None or not np.ptp(groups) else combine(groups)
     with blas_threads_for(_MAX_COMPONENTS):
         space, distances = Space.fit(features), held_out_distances(features, units)
-    # A small set's extremes are soon passed by chance, and by less than the model can tell.
-    error = np.sqrt(np.mean((estimate - references) ** 2))
-    margin = 2.0 * min(error, np.ptp(references) / (len(references) - 1))
+    lowest, highest = _range_limits(references, estimate)
+    largest_sd = min(_upper_limit(sd, _FALSE_SD_ALARMS), _LEAST_SD_RATIO * sd.max())
     contrast, clipped = contrast_and_clipping(spectra)
     return Domain(
         space,
@@ -148,9 +149,9 @@ def fit_domain(
         distance_limits=distance_limits(distances),
         least_contrast=_FLAT_SHARE * float(np.quantile(contrast, 0.02)),
         most_clipped=2.0 * float(np.quantile(clipped, 0.98)) + _TIED_SHARE * spectra.shape[1],
-        largest_sd=float(max(_upper_limit(sd), _LEAST_SD_RATIO * np.median(sd))),
-        lowest=float(references.min() - margin),
-        highest=float(references.max() + margin),
+        largest_sd=float(max(largest_sd, _LEAST_SD_RATIO * np.median(sd))),
+        lowest=lowest,
+        highest=highest,
     )
 
 
@@ -166,7 +167,7 @@ def held_out_distances(features: Floats, units: Ints) -> Floats:
 
 def distance_limits(distances: Floats) -> Floats:
     """A limit for each column of held-out distances."""
-    return np.maximum(_upper_limit(distances), _LEAST_LIMITS)
+    return np.maximum(_upper_limit(distances, _FALSE_ALARMS), _LEAST_LIMITS)
 
 
 def contrast_and_clipping(spectra: Floats) -> tuple[Floats, Ints]:
@@ -175,8 +176,19 @@ def contrast_and_clipping(spectra: Floats) -> tuple[Floats, Ints]:
     return (high - low)[:, 0], np.count_nonzero((spectra == low) | (spectra == high), axis=1)
 
 
-def _upper_limit(values: Floats) -> Floats:
-    """What a new value exceeds with probability ``_FALSE_ALARMS``, if the tail is a power law.
+def _range_limits(references: Floats, estimate: Floats) -> tuple[float, float]:
+    """The references' range, widened as far as ordinary estimates go, but by two RMSECV at most."""
+    low, high = references.min(), references.max()
+    # A small set's extremes are soon passed by chance.
+    spacing = 2 * (high - low) / (len(references) - 1)
+    overshoot = np.quantile(estimate, [0.01, 0.99]) - [low, high]
+    most = 2 * np.sqrt(np.mean((estimate - references) ** 2))
+    below, above = np.minimum(np.maximum(overshoot * [-1, 1], spacing), most)
+    return float(low - below), float(high + above)
+
+
+def _upper_limit(values: Floats, false_alarms: float) -> Floats:
+    """What a new value exceeds with probability ``false_alarms``, if the tail is a power law.
 
     The tail is fitted to two quantiles, so that a few faulty calibration spectra do not set the
     limit, and so that a small set gets one beyond its largest value.
@@ -185,8 +197,8 @@ def _upper_limit(values: Floats) -> Floats:
     low, high = np.quantile(np.log(np.maximum(values, 1e-300)), [1 - near, 1 - far], axis=0)
     slope = (high - low) / np.log(near / far)
     # An estimated exponential tail predicts as a Lomax one, which is longer when values are few.
-    count = 0.1 * len(values) + 0.5
-    return np.exp(high + slope * count * ((far / _FALSE_ALARMS) ** (1 / count) - 1))
+    count = max(0.06 * len(values), 2.0)
+    return np.exp(high + slope * count * ((far / false_alarms) ** (1 / count) - 1))
 
 
 def _principal_axes(centred: Floats, n_components: int) -> tuple[Floats, Floats]:

@@ -15,9 +15,8 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
-from bayescal.serialization import saveable
-
 from bayescal.names import match_name
+from bayescal.serialization import saveable
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]

@@ -89,6 +89,7 @@ def run(args: argparse.Namespace) -> None:
     from bayescal.evaluation.resampling import with_chosen_preprocessing
     from bayescal.evaluation.tables import statements
     from bayescal.io import column
+    from bayescal.models.samples import collect_samples
 
     steps = parse_steps(args.preprocess)
     data = _referenced(options.read(args.data, args), args)
@@ -102,12 +103,18 @@ def run(args: argparse.Namespace) -> None:
     if steps is None:
         models = with_chosen_preprocessing(templates, X, y, **marks, random_state=args.seed)
         notes.append(_CHOSEN)
-    models = {name: model.fit(X, y, **marks) for name, model in models.items()}
+    samples = collect_samples(X, y, **marks)
+    models = {name: model.fit_samples(samples) for name, model in models.items()}
+    for note in dict.fromkeys(note for model in models.values() for note in model.notes_):
+        print(f"Calibration set: {note}")
+        notes.append(f"Calibration set: {note}")
     if validation is None:
         comparison = bc.compare(models, by=by)
     else:
         X, y, marks = _arguments(validation, args, with_groups=False)
         comparison = bc.compare(models, X, y, by=by, **marks)
+        if args.groups:
+            notes.append(f"The verdict is for the {args.groups} held out here; others may differ.")
     print(*statements(comparison, "verdict"), sep="\n", flush=True)
 
     own_split = args.validation or (args.split or "random") not in _SPLIT_METHODS

@@ -16,8 +16,10 @@ from bayescal.evaluation.labels import labelled
 from bayescal.evaluation.scored import Scored, stack_columns
 from bayescal.evaluation.tables import Result, result_tree
 from bayescal.evaluation.verdict import comparison_verdict, percent
+from bayescal.models.distribution import Mixture
+from bayescal.models.results import suspect_references
 from bayescal.repeats import blank, first_rows
-from bayescal.spectra import SAMPLE
+from bayescal.spectra import SAMPLE, listing
 
 logger = logging.getLogger("bayescal")
 
@@ -86,14 +88,15 @@ def compare(
             f"Too few samples to compare on: {scored.n_samples} with a reference. It takes at "
             f"least {paired.MIN_SAMPLES}, and some dozens to tell models apart."
         )
-    for note in evidence.notes:
+    notes = [*evidence.notes, *_gross_errors(evidence)]
+    for note in notes:
         logger.warning(note)
     groups = _groups(evidence, tail)
     return result_tree(
         f"Comparison for {evidence.target} on {scored.n_samples} {evidence.source} samples",
         groups,
         [*evidence.caveats, *comparison_verdict(groups, ci_prob)],
-        evidence.notes,
+        notes,
         target=evidence.target,
         source=evidence.source,
         ci_prob=ci_prob,
@@ -113,6 +116,20 @@ def named(models: Any) -> dict[str, Any]:
             '{"GPR": gpr, "PLSR": pls}.'
         )
     return dict(zip(names, items, strict=True))
+
+
+def _gross_errors(evidence: Evidence) -> list[str]:
+    """A mistyped reference swamps every model's error alike, and hides their differences."""
+    scored = evidence.scored
+    estimates = scored.values["estimate"]
+    flags = [suspect_references(Mixture.single(row, 1.0), scored.reference) for row in estimates]
+    suspect, squares = np.all(flags, axis=0), (estimates - scored.reference) ** 2
+    if not np.any(squares[:, suspect].sum(axis=1) > squares[:, ~suspect].sum(axis=1)):
+        return []
+    return [
+        f"Every model misses {suspect.sum()} sample(s) by so much that they dominate the errors. "
+        f"Check their references and spectra: {listing(evidence.ids[suspect])}."
+    ]
 
 
 def _groups(evidence: Evidence, tail: float) -> dict[str, xr.Dataset]:

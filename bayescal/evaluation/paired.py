@@ -5,6 +5,7 @@ Each argument holds one value for each physical sample, along its last axis.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from bayescal.spectra import Floats
 
 #: The fewest samples that leave Fearn's interval a degree of freedom.
 MIN_SAMPLES = 3
-#: Fewer samples than this say too little about their errors' tails, which are then taken as normal.
-MIN_FOR_FIELLER = 20
+#: Fewer samples than this have too few subsets for an interval, so their errors count as normal.
+MIN_FOR_HALVES = 8
+_SUBSET_BITS = 13
+_MAX_BLOCKS = 256
 # Errors that agree this closely differ by rounding, which must not count as evidence.
 _ROUNDING = 1e-9
 
@@ -53,35 +56,52 @@ def rmsep_ratio(
     """The ratio of RMSEPs, and the probability that it is below one.
 
     ``first`` and ``second`` are squared errors, and ``cross`` the products of the errors. The
-    interval is Fieller's: every ρ for which a t test accepts that first − ρ² second has mean
-    zero. Unlike Fearn's, it holds for biased and heavy-tailed errors. The probability comes from
-    the same statistic at ρ = 1, so the two never disagree.
+    interval holds every ρ for which a sign-flip test accepts that first − ρ² second has mean zero.
+    Its limits are quantiles of the ratio over random halves of the samples (Hartigan's typical
+    values). Unlike Fearn's it survives heavy tails, and unlike a t test it does not lose its power
+    to one large error of the worse model.
     """
-    n = first.shape[-1]
-    a, b = first.mean(axis=-1), second.mean(axis=-1)
-    if n < MIN_FOR_FIELLER:
+    n, a, b = first.shape[-1], first.mean(axis=-1), second.mean(axis=-1)
+    if n < MIN_FOR_HALVES:
         c = cross.mean(axis=-1)
-        interval = spread_ratio(a, b, c, n - 1, ci_prob)
+        value, lower, upper = spread_ratio(a, b, c, n - 1, ci_prob)
         error = 2 * np.sqrt(ratio(np.maximum(a * b - c**2, 0), n - 1))
+        probability = special.stdtr(n - 1, ratio(b - a, error))
     else:
-        interval = _fieller(first, second, _critical(n - 1, ci_prob))
-        error = standard_error(first - second)
+        ratios = np.sort(_ratios_of_halves(first, second), axis=-1)
+        gaps = ratios.shape[-1] + 1
+        beyond = int(gaps * (1 - ci_prob) / 2)
+        value = np.sqrt(ratio(a, b))
+        lower = np.sqrt(ratios[..., beyond - 1]) if beyond else np.zeros_like(a)
+        upper = np.sqrt(ratios[..., -beyond]) if beyond else np.full_like(a, np.inf)
+        probability = (np.sum(ratios < 1, axis=-1) + np.sum(ratios == 1, axis=-1) / 2 + 0.5) / gaps
     tied = np.abs(a - b) <= _ROUNDING * (a + b)
-    return interval, special.stdtr(n - 1, np.where(tied, 0.0, ratio(b - a, error)))
+    lower, upper = (
+        np.where(tied, np.fmin(lower, 1), lower),
+        np.where(tied, np.fmax(upper, 1), upper),
+    )
+    return Interval(value, lower, upper), np.where(tied, 0.5, probability)
 
 
-def _fieller(first: Floats, second: Floats, critical: float) -> Interval:
+def _ratios_of_halves(first: Floats, second: Floats) -> Floats:
     n = first.shape[-1]
-    a, b = first.mean(axis=-1, keepdims=True), second.mean(axis=-1, keepdims=True)
-    # In units of their own means, the limits of ρ² are the roots of p x² − 2 q x + r.
-    u, v = ratio(first, a) - 1, ratio(second, b) - 1
-    r, q, p = (1 - critical**2 * np.sum(w, axis=-1) / (n * (n - 1)) for w in (u * u, u * v, v * v))
-    far = q + np.sqrt(np.maximum(q**2 - p * r, 0))
-    lower = np.where(r <= 0, 0.0, ratio(r, far))
-    upper = np.where(p <= 0, np.inf, ratio(far, p))
-    value = np.sqrt(ratio(a, b))[..., 0]
-    with np.errstate(invalid="ignore"):
-        return Interval(value, value * np.sqrt(lower), value * np.sqrt(upper))
+    n_blocks = min(n, _MAX_BLOCKS)
+    # Sorting makes the result independent of the rows' order. Large sets are dealt into blocks.
+    order = np.argsort(first + second, axis=-1)
+    padding = [(0, 0)] * (first.ndim - 1) + [(0, -n % n_blocks)]
+    sums = []
+    for squares in (first, second):
+        dealt = np.pad(np.take_along_axis(squares, order, axis=-1), padding)
+        sums.append(dealt.reshape(*first.shape[:-1], -1, n_blocks).sum(axis=-2) @ _halves(n_blocks))
+    return np.where(sums[0] == sums[1], 1.0, ratio(*sums))
+
+
+@lru_cache(maxsize=4)
+def _halves(n: int) -> Floats:
+    """Columns of ones and zeros: every subset of n but the empty one, or a fixed draw of them."""
+    if n <= _SUBSET_BITS:
+        return (np.arange(1, 2**n) >> np.arange(n)[:, None] & 1).astype(float)
+    return np.random.default_rng(0).integers(2, size=(n, 2**_SUBSET_BITS - 1), dtype=bool) * 1.0
 
 
 def _critical(df: int, ci_prob: float) -> float:

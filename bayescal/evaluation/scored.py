@@ -97,8 +97,8 @@ class Scored:
             ),
         }
         names = np.array(self.names, dtype=object)
-        clear = np.abs(probability - 0.5) > self.ci_prob / 2
-        winner = names[np.where(probability > 0.5, first, second)]
+        clear = (rmsep.upper < 1) | (rmsep.lower > 1)
+        winner = names[np.where(rmsep.upper < 1, first, second)]
         columns: Columns = {"better": np.where(clear, winner, "unclear")}
         for name, interval in intervals.items():
             columns |= dict(zip((name, f"{name}_lower", f"{name}_upper"), interval, strict=True))

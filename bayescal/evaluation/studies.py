@@ -202,8 +202,8 @@ def _split_tables(scored: list[Scored], units: str | None) -> dict[str, xr.Datas
         first, second = pairs_of(len(names))
         tally = {
             "rmsep_ratio": metrics.ratio(summary["rmsep"][first], summary["rmsep"][second]),
-            "first_better": np.sum(pairs["probability"] > (1 + CI_PROB) / 2, axis=0),
-            "second_better": np.sum(pairs["probability"] < (1 - CI_PROB) / 2, axis=0),
+            "first_better": np.sum(pairs["rmsep_ratio_upper"] < 1, axis=0),
+            "second_better": np.sum(pairs["rmsep_ratio_lower"] > 1, axis=0),
         }
         tables["pair_summary"] = labelled(tally, {"pair": names}, units, "Ratios of the means")
         caption = f"Each split and pair, with {percent(CI_PROB)} intervals"

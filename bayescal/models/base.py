@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,13 +19,13 @@ from bayescal.domain import REASONS, Domain, fit_domain, representative_rows
 from bayescal.files import PathLike
 from bayescal.models import response as responses
 from bayescal.models import results
-from bayescal.models.blocks import is_lazy, label_like, map_spectra
+from bayescal.models.blocks import Blockwise, is_lazy, label_like
 from bayescal.models.distribution import Mixture
 from bayescal.models.file import save_model
 from bayescal.models.samples import Samples, collect_samples
 from bayescal.preprocessing.base import Chain
 from bayescal.serialization import Cache
-from bayescal.spectra import Axis, Floats, as_matrix, listing, require_finite
+from bayescal.spectra import Axis, Floats, as_rows, listing, require_finite
 
 logger = logging.getLogger("bayescal")
 
@@ -170,7 +171,7 @@ class Calibration(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Point predictions, as an array of ``X``'s leading shape (lazy for a Dask array)."""
         self._check_input(X)
-        estimate = map_spectra(self._estimate_block, X, 1, self._block_rows)[..., 0]
+        estimate = self._blockwise(self._estimate_block, 1)(X)[..., 0]
         return np.ma.masked_invalid(estimate) if np.ma.isMaskedArray(X) else estimate
 
     def predictive(self, X: Any, ci_prob: float = 0.95) -> xr.Dataset:
@@ -193,10 +194,7 @@ class Calibration(RegressorMixin, BaseEstimator):
             names += ["true_sd", "true_lower", "true_upper"]
         domain = self.domain_
 
-        def summarise(values: Floats, axis: Axis) -> Floats:
-            spectra = self._aligned(values, axis)
-            if not len(spectra):
-                return np.empty((0, len(names) + 1))
+        def summarise(spectra: Floats) -> Floats:
             features = self._features(spectra)
             mixture = self._new_measurement(features)
             columns = [*mixture.moments(), *mixture.interval(ci_prob)]
@@ -206,7 +204,7 @@ class Calibration(RegressorMixin, BaseEstimator):
             sd = np.sqrt(mixture.latent_moments()[1])
             return np.column_stack([*columns, domain.flags(spectra, features, columns[0], sd)])
 
-        table = map_spectra(summarise, X, len(names) + 1, self._block_rows)
+        table = self._blockwise(summarise, len(names) + 1)(X)
         variables = {name: table[..., column] for column, name in enumerate(names)}
         flags = np.nan_to_num(table[..., -1]).astype(np.uint8)
         variables["out_of_domain"] = flags > 0
@@ -223,16 +221,15 @@ class Calibration(RegressorMixin, BaseEstimator):
 
     def distribution(self, X: Any) -> Mixture:
         """The whole predictive distribution of each spectrum: its cdf, density and quantiles."""
-        self._check_input(X)
-        spectra = self._aligned(*as_matrix(X))
+        spectra = self.spectra_of(X)
         blocks = np.split(spectra, range(self._block_rows, len(spectra), self._block_rows))
         return Mixture.concatenate([self._new_measurement(self._features(b)) for b in blocks])
 
     def sample_posterior_predictive(self, X: Any, random_state: Any = None) -> xr.DataTree:
         """Joint draws of new reference measurements, as ``predictions["y"]`` of a new tree."""
-        self._check_input(X)
+        features = self._features(self.spectra_of(X))
         rng = self._rng(random_state, stream=2)
-        draws = self._joint_draws(self._features(self._aligned(*as_matrix(X))), rng)
+        draws = self._joint_draws(features, rng)
         if self.scan_variance_:
             draws = draws + np.sqrt(self.scan_variance_) * rng.standard_normal(draws.shape)
         values = responses.backward(self.samples_.response, draws)
@@ -240,10 +237,18 @@ class Calibration(RegressorMixin, BaseEstimator):
         predictions = results.draws_dataset({"y": values}, labels)
         return xr.DataTree.from_dict({"predictions": predictions})
 
-    def _estimate_block(self, values: Floats, axis: Axis) -> Floats:
-        spectra = self._aligned(values, axis)
-        if not len(spectra):
-            return np.empty((0, 1))
+    def spectra_of(self, X: Any) -> Floats:
+        """``X`` as checked rows on the model's own axis, before preprocessing."""
+        self._check_input(X)
+        spectra = align(*as_rows(X), self.samples_.axis, type(self).__name__)
+        require_finite(spectra, X, self.samples_.axis)
+        return spectra
+
+    def _blockwise(self, function: Callable[[Floats], Floats], n_outputs: int) -> Blockwise:
+        axis, owner = self.samples_.axis, type(self).__name__
+        return Blockwise(function, n_outputs, axis, owner, self._block_rows)
+
+    def _estimate_block(self, spectra: Floats) -> Floats:
         features = self._features(spectra)
         if self.samples_.response == "identity":
             return self._mean(features)[:, None]

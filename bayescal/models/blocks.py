@@ -3,84 +3,86 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayescal.alignment import align
 from bayescal.progress import progress
 from bayescal.spectra import (
     SAMPLE,
     Axis,
     Floats,
-    as_matrix,
+    as_rows,
     axis_of,
     channel_dim,
     require_finite,
     row_labels,
 )
 
-#: Takes finite rows and their axis, and returns (rows, outputs).
-BlockFunction = Callable[[Floats, Axis], Floats]
 
+@dataclass(frozen=True)
+class Blockwise:
+    """A function from finite rows on a model's axis to (rows, ``n_outputs``), for any input."""
 
-def map_spectra(function: BlockFunction, X: Any, n_outputs: int, block_rows: int) -> Any:
-    """An array of ``X``'s leading shape plus one dimension of outputs; lazy if ``X`` is.
+    function: Callable[[Floats], Floats]
+    n_outputs: int
+    axis: Axis
+    owner: str
+    block_rows: int
 
-    A spectrum that is masked, or a pixel that holds NaN, gives NaN.
-    """
-    if isinstance(X, xr.DataArray):
-        data = X.data if X.ndim == 1 else X.variable.transpose(..., channel_dim(X)).data
-        data = data[None] if X.ndim == 1 else data
-    elif is_lazy(X) or (isinstance(X, np.ndarray) and X.ndim >= 2 and X.dtype.kind in "iuf"):
-        data = X
-    else:
-        data, axis = as_matrix(X)
-        return _map_array(data, function, axis, n_outputs, block_rows, None)
-    axis = axis_of(X)
-    if is_lazy(data):
-        function(np.empty((0, axis.size)), axis)  # a wrong axis fails now, not on a worker
+    def __call__(self, X: Any) -> Any:
+        """An array of ``X``'s leading shape plus one dimension of outputs; lazy if ``X`` is.
+
+        A spectrum that is masked, or a pixel that holds NaN, gives NaN.
+        """
+        if isinstance(X, xr.DataArray):
+            data = X.variable.transpose(..., channel_dim(X)).data
+            data, found = data[None] if X.ndim == 1 else data, axis_of(X)
+        elif is_lazy(X) or (isinstance(X, np.ndarray) and X.ndim >= 2 and X.dtype.kind in "iuf"):
+            data, found = X, axis_of(X)
+        else:
+            data, found = as_rows(X)
+        if not data.size:
+            raise ValueError(f"There are no spectra to predict: the input has shape {data.shape}.")
+        if not is_lazy(data):
+            return self._apply(data, found, X)
+        # A wrong axis fails now, not on a worker.
+        align(np.empty((0, found.size)), found, self.axis, self.owner)
         data = data.rechunk({data.ndim - 1: -1})
-        arguments = (function, axis, n_outputs, block_rows, None)
         return data.map_blocks(
-            lambda block: _map_array(block, *arguments),
-            chunks=(*data.chunks[:-1], (n_outputs,)),
+            lambda block: self._apply(block, found, None),
+            chunks=(*data.chunks[:-1], (self.n_outputs,)),
             meta=np.empty((0,) * data.ndim),
         )
-    if not data.size:
-        raise ValueError(f"There are no spectra to predict: the input has shape {data.shape}.")
-    return _map_array(data, function, axis, n_outputs, block_rows, X)
+
+    def _apply(self, data: Any, found: Axis, source: Any) -> Floats:
+        shape, masked = data.shape[:-1], np.ma.isMaskedArray(data)
+        n_rows = data.size // found.size
+        result = np.empty((n_rows, self.n_outputs))
+        starts = range(0, n_rows, self.block_rows)
+        for start in progress(starts, "Predicting") if len(starts) > 20 else starts:
+            rows = slice(start, min(start + self.block_rows, n_rows))
+            # Reshaping a transposed cube would copy all of it.
+            block = data[rows if len(shape) == 1 else np.unravel_index(np.r_[rows], shape)]
+            block = block.astype(float).filled(np.nan) if masked else np.asarray(block, float)
+            block = align(block, found, self.axis, self.owner)
+            if np.isfinite(block.sum()):
+                result[rows] = self.function(block)
+                continue
+            if len(shape) == 1 and not masked:
+                require_finite(align(data, found, self.axis, self.owner), source, self.axis)
+            usable = np.isfinite(block).all(axis=1)
+            result[rows] = np.nan
+            if usable.any():
+                result[rows][usable] = self.function(block[usable])
+        return result.reshape(*shape, self.n_outputs)
 
 
 def is_lazy(array: Any) -> bool:
     return hasattr(array, "map_blocks") and hasattr(array, "dask")
-
-
-def _map_array(
-    data: Any, function: BlockFunction, axis: Axis, n_outputs: int, block_rows: int, source: Any
-) -> Floats:
-    shape, masked = data.shape[:-1], isinstance(data, np.ma.MaskedArray)
-    n_rows = data.size // axis.size
-    result = np.empty((n_rows, n_outputs))
-    starts = range(0, n_rows, block_rows)
-    for start in progress(starts, "Predicting") if len(starts) > 20 else starts:
-        stop = min(start + block_rows, n_rows)
-        # Reshaping a transposed cube would copy all of it.
-        rows = (
-            slice(start, stop)
-            if len(shape) == 1
-            else np.unravel_index(np.arange(start, stop), shape)
-        )
-        block = data[rows].astype(float).filled(np.nan) if masked else np.asarray(data[rows], float)
-        if np.isfinite(block.sum()):
-            result[start:stop] = function(block, axis)
-            continue
-        if len(shape) == 1 and not masked:
-            require_finite(data, source, axis)
-        usable = np.isfinite(block).all(axis=1)
-        result[start:stop] = np.nan
-        result[start:stop][usable] = function(block[usable], axis)
-    return result.reshape(*shape, n_outputs)
 
 
 def label_like(X: Any, variables: dict[str, Any]) -> xr.Dataset:

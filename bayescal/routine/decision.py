@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayescal.evaluation.tables import Result, result_tree
 from bayescal.files import PathLike
 from bayescal.models.base import Calibration
 from bayescal.routine.inputs import fitted, predict_rows
+from bayescal.routine.probability import Recalibration
 from bayescal.spectra import SAMPLE, Floats
 
 DECISIONS = ("accept", "reject", "undecided")
@@ -100,6 +102,10 @@ def probability_within(
 ) -> Floats:
     """For each spectrum, the predictive probability between the limits."""
     distribution = model.distribution(X)
+    if "recalibration" not in model._on_demand:
+        found = Recalibration.fit(model.out_of_fold_, model.samples_.references)
+        model._on_demand["recalibration"] = found
+    cdf = partial(model._on_demand["recalibration"].cdf, distribution)
     # On the square-root scale exactly zero has a probability, and it meets a lower limit of zero.
-    below = 0.0 if lower is None else distribution.cdf(np.nextafter(lower, -np.inf))
-    return np.clip((1.0 if upper is None else distribution.cdf(upper)) - below, 0.0, 1.0)
+    below = 0.0 if lower is None else cdf(np.nextafter(lower, -np.inf))
+    return np.clip((1.0 if upper is None else cdf(upper)) - below, 0.0, 1.0)

@@ -16,7 +16,7 @@ from bayescal.evaluation.validation_set import (
 from bayescal.files import PathLike
 from bayescal.models.base import Calibration
 from bayescal.models.file import load
-from bayescal.spectra import SAMPLE, Floats, as_matrix, listing
+from bayescal.spectra import SAMPLE, Floats, listing
 
 
 def fitted(model: Calibration | PathLike) -> Calibration:
@@ -34,7 +34,7 @@ def fitted(model: Calibration | PathLike) -> Calibration:
 def aligned_spectra(model: Calibration, X: Any) -> Floats:
     """The spectra as measured, on the model's axis."""
     model._check_input(X)
-    return model._aligned(*as_matrix(X))
+    return model.spectra_of(X)
 
 
 def response_estimates(model: Calibration, spectra: Floats) -> Floats:

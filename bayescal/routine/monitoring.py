@@ -24,6 +24,7 @@ from bayescal.routine import charts
 from bayescal.routine.agreement import Agreement
 from bayescal.routine.correction import MIN_FOR_BIAS, MIN_FOR_SLOPE
 from bayescal.routine.inputs import aligned_spectra, fitted, predict_checks, predict_rows
+from bayescal.routine.probability import normal_scores
 from bayescal.spectra import SAMPLE, Ints, listing, per_row, row_labels
 
 #: An alarm among this many latest check samples means that the model is out of control now.
@@ -117,7 +118,7 @@ def _error_chart(model: Calibration, checks: ValidationSet, times: np.ndarray) -
         for side, sign in (("low", 1), ("high", -1)):
             limit = chart.estimate.values - distribution.quantile(special.ndtr(sign * width))
             chart[f"{name}_{side}"] = (SAMPLE, limit, chart.error.attrs)
-    z = -special.ndtri(np.clip(distribution.cdf(checks.references), 1e-15, 1 - 1e-15))
+    z = -normal_scores(distribution, checks.references)
     rule = charts.broken_rules(z, checks.sample)
     columns = {
         "row": checks.rows,

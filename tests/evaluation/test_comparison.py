@@ -197,6 +197,13 @@ def test_rows_without_a_reference_are_left_out(fitted, sets):
     assert "5 row(s) with no reference" in result.attrs["notes"]
 
 
+def test_a_mistyped_reference_is_named(fitted, sets):
+    y = sets[1].nitrogen.copy()
+    y[7] *= 10
+    notes = bc.compare(fitted, sets[1].spectra, y).attrs["notes"]
+    assert notes.endswith(f"Check their references and spectra: {y.sample_id[7].item()}.")
+
+
 def test_saves_reopens_whole_and_prints_the_same(fitted, sets, tmp_path):
     frame = pd.DataFrame(sets[1].spectra.values, [f"é/{i}" for i in range(80)], sets[1].wavelength)
     models = {"<b>$a$": fitted["PLSR"], "x/y": fitted["GPR"]}

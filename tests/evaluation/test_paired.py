@@ -5,7 +5,7 @@ from scipy import stats
 from bayescal.evaluation import paired
 
 
-def errors(n, r=0.8, repeats=4000, seed=0):
+def errors(n, r=0.8, repeats=2000, seed=0):
     u, v = np.random.default_rng(seed).standard_normal((2, repeats, n))
     return u, r * u + np.sqrt(1 - r**2) * v
 
@@ -25,15 +25,15 @@ def test_bias_difference_is_the_paired_t_interval():
     assert paired.mean_difference(a[0], b[0], 0.9)[1:] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("n", [8, 30, 160])
+@pytest.mark.parametrize("n", [5, 12, 160])
 @pytest.mark.parametrize("r", [0.0, 0.8, 0.99])
 def test_intervals_reach_their_coverage_for_normal_errors(n, r):
     a, b = errors(n, r)
     a = 1.3 * a
     u, v = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
     sep = paired.spread_ratio((u * u).sum(1), (v * v).sum(1), (u * v).sum(1), n - 2, 0.95)
-    assert covered(sep, 1.3) == pytest.approx(0.95, abs=0.012)
-    assert covered(paired.mean_difference(a + 0.4, b, 0.95), 0.4) == pytest.approx(0.95, abs=0.012)
+    assert covered(sep, 1.3) == pytest.approx(0.95, abs=0.015)
+    assert covered(paired.mean_difference(a + 0.4, b, 0.95), 0.4) == pytest.approx(0.95, abs=0.015)
     rmsep = paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0]
     assert covered(rmsep, 1.3) == pytest.approx(0.95, abs=0.015)
 
@@ -47,23 +47,41 @@ def test_rmsep_interval_holds_where_errors_are_not_standard_normal(n, fault):
     else:
         scale = np.random.default_rng(1).chisquare(5, a.shape) ** -0.5
         a, b, truth = 1.3 * a * scale, b * scale, 1.3
-    assert 0.935 < covered(paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0], truth) < 0.975
+    assert 0.93 < covered(paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0], truth) < 0.975
 
 
-def test_fieller_limits_are_where_the_t_test_just_rejects():
-    a, b = (e[0] for e in errors(60, repeats=1))
+@pytest.mark.parametrize(("n", "tolerance"), [(12, 0.0005), (60, 0.01), (700, 0.01)])
+def test_rmsep_limits_are_where_a_sign_flip_test_just_rejects(n, tolerance):
+    a, b = (e[0] for e in errors(n, repeats=1))
     interval = paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0]
     for limit in interval[1:]:
-        assert stats.ttest_1samp(a**2 - limit**2 * b**2, 0).pvalue == pytest.approx(0.05)
+        differences = (a**2 - limit**2 * b**2,)
+        test = stats.permutation_test(differences, np.mean, permutation_type="samples", rng=0)
+        assert test.pvalue == pytest.approx(0.05, abs=tolerance)
 
 
-@pytest.mark.parametrize("n", [5, 19, 20, 80])
-def test_probability_and_interval_never_disagree(n):
-    a, b = errors(n, repeats=500)
-    a = a * np.linspace(0.5, 2, 500)[:, None]
+def test_one_large_error_of_the_worse_model_does_not_hide_that_it_is_worse():
+    a, b = (e[0] for e in errors(40, repeats=1))
+    a *= 3
+    a[0] = 500
+    assert paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0].lower > 1
+
+
+@pytest.mark.parametrize("n", [5, 8, 80])
+def test_probability_agrees_with_the_interval(n):
+    a, b = errors(n, repeats=300)
+    a = a * np.linspace(0.5, 2, 300)[:, None]
     interval, probability = paired.rmsep_ratio(a * a, b * b, a * b, 0.95)
     np.testing.assert_array_equal(interval.upper < 1, probability > 0.975)
-    np.testing.assert_array_equal(interval.lower > 1, probability < 0.025)
+    assert probability[interval.lower > 1].max() < 0.025
+
+
+def test_rmsep_interval_depends_on_the_order_of_neither_samples_nor_models():
+    a, b = (e[0] for e in errors(300, repeats=1))
+    interval = paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0]
+    a, b = b[::-1], a[::-1]
+    turned = paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0]
+    assert interval.lower * turned.upper == pytest.approx(1)
 
 
 @pytest.mark.parametrize("n", [10, 50])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,9 @@ def add_priors(priors: PriorArguments, n_bands: int) -> dict[str, Any]:
                 "Use one such as LogNormal, HalfNormal, Gamma or InverseGamma."
             )
         try:
+            # PyMC accepts a misspelt parameter in silence, and uses its default instead.
+            if unknown := set(arguments) - set(signature(distribution.dist).parameters):
+                raise TypeError(f"{', '.join(sorted(unknown))} is unknown")
             variable = distribution(name, **arguments, dims="band" if name == "relevance" else None)
         except (TypeError, ValueError) as error:
             raise ValueError(
@@ -98,9 +102,16 @@ def build_model(problem: Problem, priors: Mapping[str, Prior], ids: np.ndarray) 
         mean = pm.gp.mean.Constant(np.float64(problem.offset))
         X, y = pm.Data("X", inputs), problem.y + problem.offset
         if problem.sparse:
-            model.gp = pm.gp.MarginalApprox("VFE", mean_func=mean, cov_func=covariance)
+            approx = "DTC" if problem.heteroscedastic else "VFE"
+            model.gp = pm.gp.MarginalApprox(approx, mean_func=mean, cov_func=covariance)
             jitter = JITTER * signal_variance
             model.gp.marginal_likelihood("y", X, inducing, y, sigma=sigma, jitter=jitter)
+            if problem.heteroscedastic:
+                # VFE is DTC plus this term, which PyMC has only for a single noise level.
+                factor = pt.linalg.cholesky(pm.gp.util.stabilize(covariance(inducing), jitter))
+                seen = pt.linalg.solve_triangular(factor, covariance(inducing, X), lower=True)
+                missed = covariance(X, diag=True) - (seen**2).sum(axis=0)
+                pm.Potential("missed_variance", -0.5 * (missed / sigma**2).sum())
         else:
             model.gp = pm.gp.Marginal(mean_func=mean, cov_func=covariance)
             model.gp.marginal_likelihood("y", X, y, sigma=sigma, jitter=0.0, dims=SAMPLE)

@@ -20,7 +20,7 @@ from bayescal.models.blocks import label_like
 from bayescal.models.distribution import Mixture
 from bayescal.models.gp import groups as arviz_groups
 from bayescal.models.gp import optimise
-from bayescal.models.gp.inducing import choose_inducing
+from bayescal.models.gp.inducing import MAX_INDUCING, choose_inducing
 from bayescal.models.gp.posterior import Posterior
 from bayescal.models.gp.priors import DEFAULTS, Prior, resolve_priors
 from bayescal.models.gp.problem import Problem
@@ -28,7 +28,7 @@ from bayescal.models.gp.trace import Trace
 from bayescal.models.results import MAX_POINTWISE_VALUES, N_DRAWS, draws_dataset, observed_data
 from bayescal.models.samples import Samples
 from bayescal.serialization import saveable
-from bayescal.spectra import Floats, as_matrix
+from bayescal.spectra import Floats
 from bayescal.threads import blas_threads_for
 
 if TYPE_CHECKING:
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 #: The largest set that is fitted exactly unless the user insists.
 MAX_EXACT = 4000
-DEFAULT_INDUCING = 1000
 _CHOICES = {
     "kernel": KERNELS,
     "inference": ("nuts", "map", "evidence", "loo"),
@@ -69,7 +68,7 @@ class GPR(Calibration):
     approximation : {"auto", "exact", "sparse"}
         "auto" is exact up to 4,000 samples, unless ``n_inducing`` is given.
     n_inducing : int, optional
-        The number of inducing points of the sparse GP; at most 1,000 by default.
+        The number of inducing points of the sparse GP. By default, as many as matter, up to 1,000.
     random_state : int, optional
 
     Attributes
@@ -163,7 +162,7 @@ class GPR(Calibration):
         sparse = self.approximation == "sparse" or (self.approximation == "auto" and large)
         self._check_options(samples, features.shape[1], sparse)
         self.kernel_, self.n_bands_, self.inducing_ = self.kernel, self.bands or 1, None
-        order = min(self.n_inducing or DEFAULT_INDUCING, n) if sparse else n
+        order = min(self.n_inducing or MAX_INDUCING, n) if sparse else n
         matrices = (10 if self.inference == "nuts" else 5) + 2 * self.n_bands_
         if self.bands and self.inference == "nuts":
             matrices += 100
@@ -174,7 +173,9 @@ class GPR(Calibration):
         )
         with blas_threads_for(n):
             if sparse:
-                self.inducing_ = choose_inducing(features, samples.y, self.kernel, order, rng)
+                self.inducing_ = choose_inducing(
+                    features, samples.y, self.kernel, self.n_inducing, rng
+                )
             problem = self._on_demand["problem"] = self._make_problem(samples, features)
             self.priors_ = resolve_priors(problem, self.priors)
             self.trace_ = self._infer(problem, rng)
@@ -251,9 +252,8 @@ class GPR(Calibration):
 
         Both are on the response scale, at the posterior mean of the log hyperparameters.
         """
-        self._check_input(X)
-        problem = self.problem_
-        rows = self._features(self._aligned(*as_matrix(X))) - problem.centre
+        spectra, problem = self.spectra_of(X), self.problem_
+        rows = self._features(spectra) - problem.centre
         noise = self.posterior_.central_noise_variance(problem)
         return noise * self.posterior_.central_node(problem).covariance(problem, rows), noise
 
@@ -273,9 +273,8 @@ class GPR(Calibration):
 
         With groups, their indicator columns follow, all zero.
         """
-        self._check_input(X)
-        problem = self.problem_
-        rows = self._features(self._aligned(*as_matrix(X))) - problem.centre
+        spectra, problem = self.spectra_of(X), self.problem_
+        rows = self._features(spectra) - problem.centre
         return np.pad(
             rows, ((0, 0), (0, 0 if problem.groups is None else problem.groups.max() + 1))
         )
@@ -299,7 +298,7 @@ class GPR(Calibration):
             raise ValueError("The priors are scaled from the references. Pass y, or fit first.")
         rng, problem = self._rng(random_state, stream=3), self.problem_
         theta = draw_priors(problem, self.priors_, draws, rng)
-        features = self._features(self._aligned(*as_matrix(X)))
+        features = self._features(self.spectra_of(X))
         with blas_threads_for(len(features)):
             values = arviz_groups.prior_draws(problem, theta, features, rng)
         values = responses.backward(self.samples_.response, values)[None]
@@ -335,7 +334,8 @@ class GPR(Calibration):
                 tree[name].to_dataset().isel(draw=kept).assign_coords(draw=range(len(kept)))
             )
         positions = length * np.arange(chains)[:, None] + kept
-        tree.update(self._pointwise(positions, self._rng(None, stream=4)))
+        for name, group in self._pointwise(positions, self._rng(None, stream=4)).items():
+            tree[name] = group
         return tree
 
     def _nuts_tree(self, what: str) -> xr.DataTree:

@@ -64,7 +64,9 @@ class Posterior:
 
     def _refined(self, problem: Problem, grid: Grid) -> Grid:
         """A larger grid, unless the leave-one-out terms show that this one interpolates well."""
-        residual, log_variance = (part[:_MANY_ROWS] for part in self._leave_one_out_on_grid(problem))
+        residual, log_variance = (
+            part[:_MANY_ROWS] for part in self._leave_one_out_on_grid(problem)
+        )
         sd = np.sqrt(np.exp(log_variance.mean(axis=1)) * self.central_noise_variance(problem))
         # A gross outlier's term need only be right relative to its own size.
         scale = np.hypot(sd, residual.mean(axis=1))[:, None]
@@ -207,7 +209,7 @@ class Posterior:
 def _grid_around(problem: Problem, coordinates: Floats) -> Grid:
     slope, points = along_ridge(coordinates)
     low, high = points.min(axis=0) - 1e-3, points.max(axis=0) + 1e-3
-    least, per_unit = np.array([[3.0, 5.0, 4.0, 4.0], [1.8, 1.2, 0.7, 0.6]])[:, : len(low)]
+    least, per_unit = np.array([[2.5, 5.0, 4.0, 4.0], [1.8, 1.2, 0.7, 0.6]])[:, : len(low)]
     per_unit[0] *= problem.roughness
     sizes = np.minimum(np.ceil(least + per_unit * (high - low)), _MAX_SIZE)
     return Grid(slope, low, high, tuple(int(size) for size in sizes))

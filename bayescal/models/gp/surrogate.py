@@ -40,8 +40,12 @@ def first_grid(problem: Problem, theta: Floats) -> Grid:
 
 
 def _sized(problem: Problem, slope: float, low: Floats, high: Floats) -> Grid:
-    per_unit = np.array([2.8 * problem.roughness, 1.5, 1.2 if problem.grouped else 0.9, 0.9])[: len(low)]
-    sizes = np.minimum(np.ceil(5 + per_unit * (high - low)), _MAX_SIZE)
+    per_unit = np.array([2.8 * problem.roughness, 1.5, 1.2 if problem.grouped else 0.9, 0.9])[
+        : len(low)
+    ]
+    # A large set has a narrow posterior, and each of its factorisations is dear.
+    least = np.array([2.0 if len(problem) > 1000 else 5.0, 7.0, 5.0, 5.0])[: len(low)]
+    sizes = np.minimum(np.ceil(least + per_unit * (high - low)), _MAX_SIZE)
     return Grid(slope, low, high, tuple(int(size) for size in sizes))
 
 

@@ -28,6 +28,11 @@ class Candidate:
         return float(self.squared_errors[self.k - 1])
 
     @property
+    def estimates(self) -> Floats:
+        """Out of fold, on the response scale."""
+        return self.paths[0, :, self.k - 1]
+
+    @property
     def coefficients(self) -> Floats:
         return self.factors.coefficients()[self.k - 1].copy()
 

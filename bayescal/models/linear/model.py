@@ -21,7 +21,7 @@ from bayescal.models.linear.unlabeled import Unlabeled, fingerprints
 from bayescal.models.results import N_DRAWS
 from bayescal.models.samples import Samples
 from bayescal.preprocessing.base import require_choice, require_integer
-from bayescal.spectra import SAMPLE, WAVELENGTH, Floats, Ints, as_matrix, row_labels
+from bayescal.spectra import SAMPLE, WAVELENGTH, Floats, Ints, row_labels
 from bayescal.threads import blas_threads_for
 
 
@@ -198,7 +198,7 @@ class FactorModel(Calibration):
 
     def scores(self, X: Any) -> xr.DataArray:
         """The scores of spectra on the chosen factors."""
-        features, k = self._preprocessed(X), self.n_components_
+        features, k = self._features(self.spectra_of(X)), self.n_components_
         values = tables.scores_in_form(self.path_, features, k, self.form)
         coords = {**row_labels(X, len(values)).coords, tables.COMPONENT: np.arange(1, k + 1)}
         return xr.DataArray(values, coords, (SAMPLE, tables.COMPONENT), "scores")
@@ -209,7 +209,7 @@ class FactorModel(Calibration):
         These are Martens' residuals in either form: they are orthogonal to the weights and to the
         coefficients. Wold's are not, so some of what they call residual is used in predicting.
         """
-        residuals = self._preprocessed(X) - self.path_.centre
+        residuals = self._features(self.spectra_of(X)) - self.path_.centre
         weights = self.path_.weights[: self.n_components_]
         residuals -= (residuals @ weights.T) @ weights
         coords = {
@@ -220,10 +220,5 @@ class FactorModel(Calibration):
 
     def used_as_unlabeled(self, X: Any) -> np.ndarray:
         """Which of these spectra were given to ``fit`` as unlabeled."""
-        self._check_input(X)
-        given = self.unlabeled_.fingerprints if self.unlabeled_ else np.empty(0, np.uint64)
-        return np.isin(fingerprints(self._aligned(*as_matrix(X))), given)
-
-    def _preprocessed(self, X: Any) -> Floats:
-        self._check_input(X)
-        return self._features(self._aligned(*as_matrix(X)))
+        found = fingerprints(self.spectra_of(X))
+        return np.isin(found, self.unlabeled_.fingerprints if self.unlabeled_ else found[:0])

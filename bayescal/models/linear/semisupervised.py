@@ -21,8 +21,8 @@ from bayescal.threads import blas_threads_for
 
 # The eigenvalues of noise lie closer together than this ratio.
 _CLEAR_DROP = 1.25
-# A floor of noise is seen if the last clear drop is within this share of the ranks examined.
-_FLOOR_WITHIN = 0.8
+# On a floor of noise, eigenvalues this many places apart are still within this ratio.
+_FLOOR_LENGTH, _FLOOR_RATIO = 5, 1.5
 # In standard errors of a cross-validated squared error. The best of many noisy errors is lucky,
 # so a choice against what is expected needs this much.
 _CLEAR_GAIN = 3.0
@@ -55,7 +55,9 @@ class ProjectedFit:
         X, pooled = self.features, self.centring == "pooled"
         scatter = self.unlabeled.scatter(self.chain.apply)
         with blas_threads_for(min(len(X) + len(scatter.rows), X.shape[1])):
-            squares, loadings = joint_loadings(X, scatter, pooled, self._examined + 1, exact=True)
+            squares, loadings = joint_loadings(
+                X, scatter, pooled, self._examined + _FLOOR_LENGTH + 1, exact=True
+            )
             signal_rank = rank_above_noise(squares, self._examined)
             ranks = self._ranks_to_try(signal_rank, len(loadings))
             paths = self._cross_validate(scatter, ranks)
@@ -79,7 +81,7 @@ class ProjectedFit:
             rmsecv_by_rank=np.sqrt(projected.squared_errors if self._is_pcr else errors),
             fingerprints=self.unlabeled.fingerprints,
         )
-        if may_fall_back and not self._is_better(projected, alone, signal_rank, use):
+        if may_fall_back and not self._is_better(projected, alone, signal_rank, squares, use):
             return alone, replace(use, used=False)
         return projected, use
 
@@ -144,23 +146,26 @@ class ProjectedFit:
         return choose_factors(factors, paths, self.samples, self.n_components, self.selection)
 
     def _is_better(
-        self, projected: Candidate, alone: Candidate, signal_rank: int, use: UnlabeledUse
+        self,
+        projected: Candidate,
+        alone: Candidate,
+        signal_rank: int,
+        squares: Floats,
+        use: UnlabeledUse,
     ) -> bool:
+        y, floor = self.samples.y, squares[signal_rank:][: _FLOOR_LENGTH + 1]
+        gains = (alone.estimates - y) ** 2 - (projected.estimates - y) ** 2
         # All that unlabeled spectra do is average out noise. That is expected to help when a few
         # components stand on a floor of noise, and there are enough labels to regress on them.
-        if signal_rank < min(len(self.samples) - 2, _FLOOR_WITHIN * self._examined):
-            allowance = 1 + self._standard_error
+        if signal_rank < len(y) - 2 and len(floor) > 1 and floor[0] < _FLOOR_RATIO * floor[-1]:
+            needed = -self._standard_error * np.mean((alone.estimates - y) ** 2)
         else:
-            allowance = 1 / (1 + _CLEAR_GAIN * self._standard_error)
-        if not projected.squared_error < allowance * alone.squared_error:
-            return False
-        # A shift may be all drift, so how far it moves a model's predictions counts as bias.
-        with_them, without = (
-            np.mean((model.paths[0, :, model.k - 1] - self.samples.y) ** 2)
-            + (use.shift @ model.coefficients) ** 2
-            for model in (projected, alone)
-        )
-        return not use.shifted or bool(with_them < without)
+            needed = _CLEAR_GAIN * gains.std(ddof=1) / np.sqrt(len(y))
+        if use.shifted:
+            # A shift may be all drift, so how far it moves a model's predictions counts as bias.
+            with_them, without = (use.shift @ model.coefficients for model in (projected, alone))
+            needed = max(needed, with_them**2 - without**2)
+        return bool(gains.mean() > needed)
 
 
 def rank_above_noise(squares: Floats, highest: int) -> int:

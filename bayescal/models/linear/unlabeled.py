@@ -13,7 +13,7 @@ from scipy import linalg
 
 from bayescal.alignment import align
 from bayescal.models.samples import Samples
-from bayescal.spectra import Floats, as_matrix, axis_of, channel_dim, require_finite
+from bayescal.spectra import Floats, as_rows, axis_of, channel_dim, require_finite
 
 _BLOCK_ROWS = 2048
 _FINGERPRINT_CHANNELS = 64
@@ -56,7 +56,7 @@ class Unlabeled:
         elif not isinstance(X, xr.Dataset) and not np.size(X):
             values = np.empty((0, samples.axis.size))
         else:
-            values = _explained(lambda: as_matrix(X)[0])
+            values = _explained(lambda: as_rows(X)[0])
         self._values = values
         self.fingerprints = np.empty(len(values), dtype=np.uint64)
         if len(values):
@@ -65,9 +65,11 @@ class Unlabeled:
             self._channels = slice(None) if order is channels else order[0].astype(np.intp)
             for start in range(0, len(values), _BLOCK_ROWS):
                 rows = slice(start, start + _BLOCK_ROWS)
-                if not np.isfinite(values[rows].sum()):
-                    require_finite(values, X if np.ndim(X) == 2 else None, axis, "The unlabeled")
-                self.fingerprints[rows] = fingerprints(self._block(rows))
+                block = self._block(rows)
+                if not np.isfinite(block.sum()):
+                    whole, labelled = values[:, self._channels], X if np.ndim(X) == 2 else None
+                    require_finite(whole, labelled, samples.axis, "The unlabeled")
+                self.fingerprints[rows] = fingerprints(block)
         labeled = [fingerprints(s) for s in (samples.spectra, samples.scans) if s is not None]
         self._kept = ~np.isin(self.fingerprints, np.concatenate(labeled))
         self.fingerprints = self.fingerprints[self._kept]

@@ -1,0 +1,67 @@
+"""How many laboratory values reach the RMSEP of 100 random ones: select, and Kennard-Stone.
+
+select starts with 20 picks and no model, then adds batches of 10 through update. The aim is 50.
+"""
+
+import numpy as np
+import pandas as pd
+from routine_models import MODELS, STEPS, options, show
+from sklearn.pipeline import make_pipeline
+from yardstick import task_split
+
+import bayescal as bc
+from bayescal.evaluation.metrics import rmsep
+from bayescal.splits import kennard_stone
+
+TASKS = ["wheat-protein", "meat-fat", "soil-nitrogen", "tablet-assay"]
+SIZES = np.arange(20, 121, 10)
+RANDOM_SETS = 5
+
+
+def curves(name: str, task: str, seed: int) -> pd.DataFrame:
+    pool, test = task_split(task, seed)
+
+    def score(model):
+        return rmsep(model.predict(test) - test.y.values)
+
+    def along(order):
+        return [score(MODELS[name]().fit(pool[order[:n]], "y")) for n in SIZES]
+
+    rows = bc.select(None, pool, int(SIZES[0]), preprocess=STEPS)["picks"]["row"].values
+    model = MODELS[name]().fit(pool[rows], "y")
+    selected = [score(model)]
+    for batch in np.diff(SIZES):
+        rows = bc.select(model, pool, int(batch))["picks"]["row"].values
+        model = bc.update(model, pool[rows], "y")
+        selected.append(score(model))
+    features = make_pipeline(*STEPS).fit_transform(pool.values)
+    rng = np.random.default_rng(seed)
+    random = [along(rng.permutation(len(pool))) for _ in range(RANDOM_SETS)]
+    return pd.DataFrame(
+        {
+            "select": selected,
+            "Kennard-Stone": along(list(kennard_stone(features - features.mean(axis=0)))),
+            "random": np.mean(random, axis=0),
+        },
+        SIZES,
+    )
+
+
+def needed(curve: pd.Series, goal: float) -> float:
+    """Where the curve first comes down to the goal, by linear interpolation."""
+    best = curve.cummin()[::-1]
+    return float(np.interp(goal, best, best.index, left=np.nan))
+
+
+if __name__ == "__main__":
+    args = options(__doc__, ["GPR", "PLSR"], splits=10)
+    for name in args.models:
+        table = {}
+        for task in TASKS:
+            mean = sum(curves(name, task, seed) for seed in range(args.splits)) / args.splits
+            goal = mean.random[100]
+            table[task] = {how: needed(mean[how], goal) for how in ("select", "Kennard-Stone")}
+            table[task] |= {f"{how} at 50, %": 100 * mean[how][50] / goal for how in mean}
+        show(
+            f"{name}: values needed, and RMSEP against 100 random", pd.DataFrame(table).T, "{:.0f}"
+        )
