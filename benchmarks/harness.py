@@ -1,6 +1,8 @@
 """Timing and reporting shared by the benchmarks. Run them alone on the machine."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -26,3 +28,11 @@ def report(work: str, ours: float, peer: float, target: float) -> None:
         f"| {work} | {ours:.3g} s | {peer:.3g} s | {ratio:.3g}× | {target:g}× {verdict} |",
         flush=True,
     )
+
+
+def peak_gigabytes(program: str) -> float:
+    """The peak resident memory of a new Python process that runs ``program`` in this folder."""
+    ending = "\nprint(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    command = [sys.executable, "-c", program + ending]
+    done = subprocess.run(command, cwd=Path(__file__).parent, check=True, stdout=subprocess.PIPE)
+    return int(done.stdout.split()[-1]) * 1024 / 1e9

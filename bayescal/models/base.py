@@ -25,7 +25,7 @@ from bayescal.models.file import save_model
 from bayescal.models.samples import Samples, collect_samples
 from bayescal.preprocessing.base import Chain
 from bayescal.serialization import Cache
-from bayescal.spectra import Axis, Floats, as_rows, listing, require_finite
+from bayescal.spectra import Floats, as_rows, listing, require_finite
 
 logger = logging.getLogger("bayescal")
 
@@ -257,9 +257,6 @@ class Calibration(RegressorMixin, BaseEstimator):
     def _new_measurement(self, features: Floats) -> Mixture:
         mixture = replace(self._distribution(features), response=self.samples_.response)
         return mixture.widened(self.scan_variance_) if self.scan_variance_ else mixture
-
-    def _aligned(self, values: Floats, axis: Axis) -> Floats:
-        return align(values, axis, self.samples_.axis, type(self).__name__)
 
     def _features(self, spectra: Floats) -> Floats:
         return self.preprocess_.apply(spectra)

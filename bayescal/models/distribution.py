@@ -118,12 +118,15 @@ class Mixture:
     def sample(self, rng: np.random.Generator, n_draws: int) -> Floats:
         """Independent draws, as (draws, samples)."""
         shape, rows = (n_draws, len(self)), np.arange(len(self))
-        edges = np.cumsum(np.broadcast_to(self.weights, self.loc.shape), axis=1)
-        uniform, component = rng.random(shape), np.zeros(shape, dtype=np.intp)
-        for edge in edges.T[:-1]:
-            component += uniform > edge
-        unit = rng.standard_t(self.df, shape) if self.df < np.inf else rng.standard_normal(shape)
-        z = self.loc[rows, component] + unit * self.scale[rows, component]
+        component: Any = 0
+        if self.loc.shape[1] > 1:
+            edges = np.cumsum(np.broadcast_to(self.weights, self.loc.shape), axis=1)
+            uniform, component = rng.random(shape), np.zeros(shape, dtype=np.intp)
+            for edge in edges.T[:-1]:
+                component += uniform > edge
+        z = rng.standard_t(self.df, shape) if self.df < np.inf else rng.standard_normal(shape)
+        z *= self.scale[rows, component]
+        z += self.loc[rows, component]
         return responses.backward(self.response, z)
 
     @property
