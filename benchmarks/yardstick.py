@@ -33,6 +33,20 @@ TASKS = {
     "corn-protein": ("corn.csv", "protein", "mp5"),
     "dough-fat": ("biscuit_dough.csv", "fat", None),
 }
+#: Sets and references that are not in the yardstick.
+OTHER_TASKS = {
+    "meat-moisture": ("tecator.csv", "moisture", None),
+    "soil-carbon": ("nirsoil.csv.gz", "Ciso", None),
+    "handheld-soil-carbon": ("soil_neospectra_spain.csv", "OC", None),
+    "tablet-weight": ("tablets_idrc2002.csv.gz", "weight", "2"),
+    "tablet-hardness": ("tablets_idrc2002.csv.gz", "hardness", "2"),
+    "corn-moisture": ("corn.csv", "moisture", "m5"),
+    "corn-oil": ("corn.csv", "oil", "m5"),
+    "corn-starch": ("corn.csv", "starch", "mp6"),
+    "dough-sucrose": ("biscuit_dough.csv", "sucrose", None),
+    "dough-water": ("biscuit_dough.csv", "water", None),
+    "gasoline-octane": ("gasoline.csv", "octane", None),
+}
 SEEDS = range(5)
 LEVELS = (50, 80, 95)
 
@@ -44,7 +58,7 @@ def read_set(name: str) -> xr.DataArray:
 
 def task_spectra(task: str) -> xr.DataArray:
     """The task's distinct spectra that have a reference, which is their coordinate ``y``."""
-    name, target, instrument = TASKS[task]
+    name, target, instrument = (TASKS | OTHER_TASKS)[task]
     spectra = read_set(name)
     if instrument:
         spectra = spectra[spectra.instrument.astype(str) == instrument]
@@ -52,10 +66,10 @@ def task_spectra(task: str) -> xr.DataArray:
     return spectra.assign_coords(y=spectra[target])[~spectra.to_pandas().duplicated().to_numpy()]
 
 
-def task_split(task: str, seed: int) -> tuple[xr.DataArray, xr.DataArray]:
+def task_split(task: str, seed: int, most: int = 360) -> tuple[xr.DataArray, xr.DataArray]:
     spectra = task_spectra(task)
     order = np.random.default_rng(seed).permutation(len(spectra))
-    n_calibration = min(360, int(0.7 * len(spectra)))
+    n_calibration = min(most, int(0.7 * len(spectra)))
     return spectra[order[:n_calibration]], spectra[order[n_calibration:]]
 
 

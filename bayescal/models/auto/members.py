@@ -18,7 +18,7 @@ from bayescal.models.gp import GPR
 from bayescal.models.samples import Samples
 from bayescal.spectra import Floats, Ints
 
-_DRAWS = 500
+_SAMPLING: dict[str, Any] = {"draws": 500}
 
 #: Means and variances.
 Moments = tuple[Floats, Floats]
@@ -32,9 +32,9 @@ def fit_member(candidate: Candidate, samples: Samples, seed: int) -> GPR:
         preprocess=[metric],
         approximation="sparse" if large else "exact",
         kernel=candidate.design.kernel,
-        draws=_DRAWS,
         response=samples.response,
         random_state=seed,
+        **_SAMPLING,
     )
     with warnings.catch_warnings():
         # A worker's warning would be lost, so the stack gives one for all its members.

@@ -1,0 +1,36 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayescal as bc
+from bayescal.models.auto.relevance import _gradient, leading_ranges
+
+
+def test_finds_the_band_that_carries_the_reference():
+    rng, axis = np.random.default_rng(0), np.arange(2000.0, 1000.0, -8.0)
+    bands = np.exp(-(((axis - np.arange(1050, 2000, 100)[:, None]) / 20) ** 2))
+    amounts = rng.uniform(1, 2, (80, 10))
+    spectra = pd.DataFrame(amounts @ bands + rng.normal(0, 0.003, (80, 125)), columns=axis)
+    model = bc.AutoGPR(random_state=0).fit(spectra, amounts[:, 2] + rng.normal(0, 0.01, 80))
+    start, stop, share = leading_ranges(model.relevance_)[0]
+    assert 1100 < start < 1250 < stop < 1400 and share > 0.8
+    assert f"{start:g} to {stop:g}" in str(model)
+
+
+def test_the_slope_is_that_of_the_members_mean(model, seeds):
+    for member in model.members_.values():
+        features = member._features(seeds[1].values[:5])
+        step = 1e-4 * np.random.default_rng(0).standard_normal(features.shape)
+        change = (member._mean(features + step) - member._mean(features - step)) / 2
+        np.testing.assert_allclose((_gradient(member, features) * step).sum(1), change, 1e-3)
+
+
+def test_the_plot_stacks_every_share(model):
+    ax = bc.plots.plot_relevance(model.idata_)
+    assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(1.0)
+    leading = model.relevance_["share"].sum("wavelength").idxmax().item()
+    assert ax.get_legend().get_texts()[0].get_text().startswith(leading) and leading in str(model)
+    plt.close(ax.figure)
+    with pytest.raises(ValueError, match="idata_ of a fitted AutoGPR"):
+        bc.plots.plot_relevance(next(iter(model.members_.values())).idata_)
