@@ -12,6 +12,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from numpy.typing import NDArray
 
 _REGISTRY: dict[str, type] = {}
@@ -64,6 +66,11 @@ class Encoder:
             return value
         if isinstance(value, np.ndarray):
             return self._array(value)
+        if isinstance(value, pd.Index | pd.Series):
+            return self._array(np.asarray(value))
+        if isinstance(value, xr.DataArray | pd.DataFrame):  # the option of a step
+            plain = xr.DataArray(value).reset_coords(drop=True).to_dict(data="array")
+            return {"labelled": self.encode(plain)}
         if isinstance(value, list):
             return [self.encode(item) for item in value]
         if isinstance(value, tuple | range):
@@ -112,6 +119,8 @@ def decode(data: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
             return [decode(item, arrays) for item in data]
         case {"tuple": items}:
             return tuple(decode(items, arrays))
+        case {"labelled": item}:
+            return xr.DataArray.from_dict(decode(item, arrays))
         case {"cache": None}:
             return Cache()
         case {"dict": pairs}:

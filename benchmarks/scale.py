@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 from gp_speed import simulated
 from harness import peak_gigabytes, report, seconds
+from scipy.optimize import minimize
 
 import bayescal as bc
 from bayescal.evaluation.metrics import rmsep
@@ -36,11 +37,11 @@ def scored(n_samples: int, **options) -> tuple[float, float]:
     return elapsed, error
 
 
-def sgpr(n_samples: int, n_inducing: int, goal: float, patience: float) -> tuple[float, float]:
-    """Seconds of GPyTorch's training until its RMSEP is within 1% of ``goal``, and that RMSEP.
+def sgpr(n_samples: int, n_inducing: int) -> list[tuple[float, float]]:
+    """Train GPyTorch's SGPR to convergence: the seconds so far and the RMSEP after each step.
 
-    Its inducing points are fixed rows, which spares it their gradients, it starts at a good length
-    scale, and it is stopped as soon as the test set says so. Scoring is not timed.
+    It gets every help: L-BFGS in place of Adam, a good start, fixed inducing points, which spares
+    it their gradients, and as loose a tolerance as ours. Scoring is not timed.
     """
     import gpytorch
     import torch
@@ -64,38 +65,42 @@ def sgpr(n_samples: int, n_inducing: int, goal: float, patience: float) -> tuple
             mean = torch.zeros(len(x), dtype=x.dtype)
             return gpytorch.distributions.MultivariateNormal(mean, self.kernel(x))
 
-    model, elapsed = SGPR().double(), 0.0
+    model, trail, times = SGPR().double(), [], []
     bound = gpytorch.mlls.ExactMarginalLogLikelihood(likelihood, model)
     free = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.LBFGS(free, max_iter=1, max_eval=10, line_search_fn="strong_wolfe")
 
-    def loss():
-        optimiser.zero_grad()
-        value = -bound(model(inputs), targets)
-        value.backward()
-        return value
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        start = time.perf_counter()
+        torch.nn.utils.vector_to_parameters(torch.tensor(point), free)
+        value = -bound(model.train()(inputs), targets)
+        gradient = torch.nn.utils.parameters_to_vector(torch.autograd.grad(value, free))
+        times.append(time.perf_counter() - start)
+        return value.item(), gradient.numpy()
 
-    while True:
-        model.train()
-        elapsed += seconds(lambda: optimiser.step(loss))
-        model.eval()
+    def score(_: np.ndarray) -> None:
         with torch.no_grad(), gpytorch.settings.skip_posterior_variances():
-            error = float(rmsep(model(new).mean.numpy() * y.std() + y.mean() - TRUTH))
-        if error <= 1.01 * goal or elapsed > patience:
-            return elapsed, error
+            estimate = model.eval()(new).mean.numpy() * y.std() + y.mean()
+        trail.append((sum(times), float(rmsep(estimate - TRUTH))))
+
+    start = torch.nn.utils.parameters_to_vector(free).detach().numpy()
+    minimize(loss, start, jac=True, method="L-BFGS-B", callback=score, tol=0.02 / n_samples)
+    return trail
 
 
 def peer() -> None:
-    sgpr(500, 50, np.inf, 0)
-    times = {name: scored(20_000, inference=name) for name in ("map", "nuts")}
-    goal, reached = times["nuts"][1], []
-    for n_inducing in (125, 250, 500, 1000):
-        elapsed, error = sgpr(20_000, n_inducing, goal, patience=20)
-        print(f"SGPR, {n_inducing} points: {elapsed:.1f} s, RMSEP {error:.5f}")
-        if error <= 1.01 * goal:
-            reached.append(elapsed)
-    for name, (elapsed, _) in times.items():
-        report(f"{name} fit, 20,000 × 239", elapsed, min(reached), 2)
+    """RMSEPs count as equal within 0.2%, since nearly all of each is the laboratory's error."""
+    sgpr(500, 50)
+    ours = {name: scored(20_000, inference=name) for name in ("map", "nuts")}
+    goal = 1.002 * ours["nuts"][1]
+    for n_inducing in (125, 250, 375, 500, 750, 1000):
+        trail = sgpr(20_000, n_inducing)
+        print("SGPR, {} points: {:.1f} s, RMSEP {:.5f}".format(n_inducing, *trail[-1]))
+        if trail[-1][1] <= goal:
+            break
+    for name, (elapsed, _) in ours.items():
+        report(f"{name} fit, 20,000 × 239", elapsed, trail[-1][0], 2)
+    earliest = min((elapsed for elapsed, error in trail if error <= goal), default=np.nan)
+    print(f"Stopped by the test set's RMSEP, which no user could do, SGPR takes {earliest:.1f} s")
 
 
 def rows() -> None:

@@ -19,7 +19,8 @@ from bayescal.spectra import SAMPLE, Floats
 #: Draws for a model that has no chains of its own.
 N_DRAWS = 1000
 #: Above this many values, a group with one value per draw and sample is made only on request.
-MAX_POINTWISE_VALUES = 20_000_000
+MAX_POINTWISE_VALUES = 10_000_000
+_MAX_OUT_OF_FOLD_VALUES = 4_000_000
 
 
 def seed_from(random_state: Any) -> int:
@@ -99,8 +100,9 @@ def fit_tree(model: Any, groups: dict[str, xr.Dataset], rng: np.random.Generator
             {"rmsecv": model.rmsecv_},
         ),
     }
-    if "posterior_predictive" not in groups and N_DRAWS * len(samples) <= MAX_POINTWISE_VALUES:
-        draws = out_of_fold.sample(rng, N_DRAWS)[None]
+    if "posterior_predictive" not in groups:
+        n_draws = np.clip(_MAX_OUT_OF_FOLD_VALUES // len(samples), 10, N_DRAWS)
+        draws = out_of_fold.sample(rng, n_draws)[None]
         shared["posterior_predictive"] = draws_dataset({"y": draws}, ids)
     options = model.get_params(deep=False) | {"random_state": model.seed_}
     record = {

@@ -7,7 +7,6 @@ from numpy.polynomial import chebyshev
 
 from bayescal.spectra import Floats, Ints
 
-_MAX_DEGREE = 18
 _THINNED = 100
 
 
@@ -16,21 +15,20 @@ def evenly_thinned(n_draws: int) -> tuple[Ints, Floats]:
     return rows, np.full(len(rows), 1 / len(rows))
 
 
-def matching_moments(points: Floats, first_degree: int) -> tuple[Ints, Floats]:
+def matching_moments(points: Floats, degrees: Ints) -> tuple[Ints, Floats]:
     """Rows and positive weights that have the same polynomial moments as all the points.
 
     One row for each moment is enough (Carathéodory), and non-negative least squares finds them.
     An average of any smooth function over these rows is then that over all of them.
-    ``first_degree`` is for the first variable, the length scale, on which most depends.
+    ``degrees`` gives each variable's highest power.
     """
     from scipy.optimize import nnls
 
     n_points, size = points.shape
-    if n_points <= _THINNED:
-        return evenly_thinned(n_points)
-    degrees = np.array([min(first_degree, _MAX_DEGREE)] + [4 if size == 3 else 3] * (size - 1))
     powers = np.indices(degrees + 1).reshape(size, -1).T
     powers = powers[(powers / degrees).sum(axis=1) <= 1 + 1e-9]
+    if n_points <= len(powers):
+        return np.arange(n_points), np.full(n_points, 1 / n_points)
     standard = 2 * (points - points.min(axis=0)) / (np.ptp(points, axis=0) + 1e-300) - 1
     each = chebyshev.chebvander(standard.T, degrees.max())
     moments = np.prod([each[axis][:, powers[:, axis]] for axis in range(size)], axis=0)

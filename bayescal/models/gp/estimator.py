@@ -172,15 +172,18 @@ class GPR(Calibration):
             "Leave approximation and n_inducing at their defaults, to use the sparse GP.",
         )
         with blas_threads_for(n):
+            rough = None
             if sparse:
-                self.inducing_ = choose_inducing(
+                self.inducing_, rough = choose_inducing(
                     features, samples.y, self.kernel, self.n_inducing, rng
                 )
             problem = self._on_demand["problem"] = self._make_problem(samples, features)
+            problem.rough = rough
             self.priors_ = resolve_priors(problem, self.priors)
-            self.trace_ = self._infer(problem, rng)
-            self.posterior_ = Posterior(problem, self.trace_.points)
-            out_of_fold = self.posterior_.out_of_fold(problem)
+            with problem.keeping_distances():
+                self.trace_ = self._infer(problem, rng)
+                self.posterior_ = Posterior(problem, self.trace_.points)
+                out_of_fold = self.posterior_.out_of_fold(problem)
         if not self.converged_:
             warnings.warn(self._convergence(), ConvergenceWarning, stacklevel=6)
         return out_of_fold

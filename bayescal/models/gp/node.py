@@ -102,10 +102,13 @@ class Node:
         weights[0] += level
         return weights, float(level - self.shift @ coefficients)
 
-    def leave_one_out(self, problem: Problem) -> tuple[Floats, Floats]:
-        """Each reference less its mean given the others, and the variance of that."""
+    def leave_one_out(self, problem: Problem, n_rows: int | None = None) -> tuple[Floats, Floats]:
+        """Each reference less its mean given the others, and the variance of that.
+
+        With ``n_rows``, only for that many of the first samples.
+        """
         parts = []
-        for rows in row_blocks(len(problem)):
+        for rows in row_blocks(n_rows or len(problem)):
             diagonal, solved = self._inverse_rows(problem, rows)
             mean, variance = self._trend_terms(solved[..., :-1])
             # 1/c is a conditional variance, so it cannot exceed the prior's whatever the rounding.
@@ -120,7 +123,7 @@ class Node:
         if self.eigenvalues is None:
             vectors = self.projection[1:][rows]
             return self.inverse @ np.square(vectors).T, self._solve(vectors)
-        kernel = problem.anchor_kernel(problem.features[rows], self.metric)
+        kernel = problem.own_kernel(rows, self.metric)
         projected = kernel @ self.projection - self.shift
         profile = problem.noise_profile(self.metric)[rows]
         leverage = (self.inverse / self.eigenvalues) @ np.square(projected).T / profile
@@ -161,7 +164,7 @@ class Node:
         """A group can be too large to invert, so this takes it out of the weights' precision."""
         assert self.eigenvalues is not None
         noise, root = self.noise[level], np.sqrt(self.eigenvalues)
-        kernel = problem.anchor_kernel(problem.features[rows], self.metric)
+        kernel = problem.own_kernel(rows, self.metric)
         phi = (kernel @ self.projection - self.shift) / root
         own = np.hstack([phi, problem.targets(kernel[:, 0], rows)])
         profile = problem.noise_profile(self.metric)[rows]

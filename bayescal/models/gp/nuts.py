@@ -47,7 +47,7 @@ class Settings:
 def sample(
     problem: Problem, priors: CompiledPriors, settings: Settings, rng: np.random.Generator
 ) -> Trace:
-    mode = find_mode(problem, priors, of_logs=False, tolerance=1e-2)
+    mode = find_mode(problem, priors, of_logs=False, tolerance=0.3 if problem.sparse else 1e-2)
     sizes, axes = np.linalg.eigh(mode.information)
     spread = axes / np.sqrt(np.maximum(sizes, 0.1))
 

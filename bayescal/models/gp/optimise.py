@@ -84,6 +84,8 @@ def _secant(information: Floats, step: Floats, change: Floats) -> Floats:
 
 def starting_point(problem: Problem) -> Floats:
     """The best of a coarse scan, so that the search cannot begin where all is noise."""
+    if problem.rough is not None:
+        return np.append(problem.rough, problem.rough[2:][: problem.grouped])
     if len(problem) > 4 * _SCAN_SAMPLES:
         return maximise_evidence(problem.subset(min(len(problem) // 3, 1500)), 1e-2).point
     small = problem.subset(min(len(problem), _SCAN_SAMPLES))
@@ -111,7 +113,13 @@ def maximise_evidence(
     problem: Problem, tolerance: float = _TOLERANCE, start: Floats | None = None
 ) -> Optimum:
     start = starting_point(problem) if start is None else start
+    tolerance = _worth(problem, tolerance)
     return maximise(lambda theta: likelihood.derivatives(problem, theta), start, tolerance)
+
+
+def _worth(problem: Problem, tolerance: float) -> float:
+    """A library's steps are dear, and its last thousandths of log density change no prediction."""
+    return max(tolerance, 0.02) if len(problem) > 4000 else tolerance
 
 
 def log_posterior(
@@ -138,6 +146,7 @@ def find_mode(
 ) -> Optimum:
     """The posterior mode, as a ``z``."""
     start = priors.unconstrained(starting_point(problem))
+    tolerance = _worth(problem, tolerance)
     return maximise(lambda z: log_posterior(problem, priors, z, of_logs=of_logs), start, tolerance)
 
 

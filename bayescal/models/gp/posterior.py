@@ -24,13 +24,14 @@ from bayescal.serialization import Cache, saveable
 from bayescal.spectra import Floats, Ints
 from bayescal.threads import blas_threads_for
 
-# Above this many rows, their out-of-fold mixtures are kept as one normal each, and joint draws
-# share one correlation matrix.
+# Above this many rows, each one's out-of-fold distribution is one normal, and joint draws share
+# one correlation matrix.
 _MANY_ROWS = 2000
 # The interpolation error to aim for, in predictive standard deviations.
 _TOLERANCE = 2e-3
 _MAX_REFINEMENTS = 2
 _MAX_SIZE = 40
+_MAX_DEGREE = 26
 
 
 @saveable
@@ -50,9 +51,7 @@ class Posterior:
             self.grid = _grid_around(problem, coordinates)
             for _ in range(_MAX_REFINEMENTS):
                 self.grid = self._refined(problem, self.grid)
-            scale = np.log(self._noise_sd(problem, np.arange(len(theta))))
-            points = np.column_stack([self.grid.standardised(coordinates), scale])
-            self.rows, self.weights = matching_moments(points, self.grid.sizes[0])
+            self.rows, self.weights = self._stand_ins(problem, self.grid, coordinates)
         nodes = self.nodes(problem)
         self.basis = self._basis(problem, self.rows)
         self.noise_sd = self._noise_sd(problem, self.rows)
@@ -62,11 +61,19 @@ class Posterior:
         self.mean_weights = np.array([weights for weights, _ in terms])
         self.mean_constant = problem.offset + sum(constant for _, constant in terms)
 
+    def _stand_ins(self, problem: Problem, grid: Grid, coordinates: Floats) -> tuple[Ints, Floats]:
+        """Weighted draws with the moments of all, to higher powers where the grid is finer."""
+        spread = self._noise_sd(problem, np.arange(len(coordinates)))
+        if problem.grouped:
+            spread *= np.sqrt(1.0 + np.exp(coordinates[:, 2]))
+        highest = 8 - len(grid.sizes)  # the number of moments grows as a power of the axes
+        others = np.clip(np.array(grid.sizes[1:]) // 2, 3, highest)
+        degrees = np.array([min(grid.sizes[0], _MAX_DEGREE), *others, 4])
+        return matching_moments(np.column_stack([grid.standardised(coordinates), spread]), degrees)
+
     def _refined(self, problem: Problem, grid: Grid) -> Grid:
         """A larger grid, unless the leave-one-out terms show that this one interpolates well."""
-        residual, log_variance = (
-            part[:_MANY_ROWS] for part in self._leave_one_out_on_grid(problem)
-        )
+        residual, log_variance = self._leave_one_out_on_grid(problem, min(len(problem), _MANY_ROWS))
         sd = np.sqrt(np.exp(log_variance.mean(axis=1)) * self.central_noise_variance(problem))
         # A gross outlier's term need only be right relative to its own size.
         scale = np.hypot(sd, residual.mean(axis=1))[:, None]
@@ -170,16 +177,17 @@ class Posterior:
             noise[nearest == point] = noise[nearest == point] @ root.T
         return problem.offset + mean + sd * noise
 
-    def _leave_one_out_on_grid(self, problem: Problem) -> tuple[Floats, Floats]:
-        if "loo" not in self._computed:
-            self._computed["loo"] = _joined([n.leave_one_out(problem) for n in self.nodes(problem)])
-        return self._computed["loo"]
+    def _leave_one_out_on_grid(self, problem: Problem, n_rows: int) -> tuple[Floats, Floats]:
+        if (key := f"first {n_rows}") not in self._computed:
+            nodes = self.nodes(problem)
+            self._computed[key] = _joined([node.leave_one_out(problem, n_rows) for node in nodes])
+        return self._computed[key]
 
     def pointwise(self, problem: Problem, draws: Ints) -> tuple[Floats, Floats]:
         """(draw, sample): each reference less its mean given the others, and the sd of that."""
         noise_sd = self._noise_sd(problem, draws)
         if self.grid is not None:
-            on_grid = self._leave_one_out_on_grid(problem)
+            on_grid = self._leave_one_out_on_grid(problem, len(problem))
             return _interpolate(on_grid, self._basis(problem, draws), noise_sd)
         with blas_threads_for(len(problem)):
             points = progress(self.theta[draws], "Leaving one out")
@@ -190,20 +198,17 @@ class Posterior:
 
     def out_of_fold(self, problem: Problem) -> Mixture:
         y = problem.y + problem.offset
-        if problem.grouped:
-            # Importance weights cannot carry the posterior to one without a whole group.
+        if problem.grouped or len(problem) > _MANY_ROWS:
+            # Importance weights cannot carry the posterior to one without a whole group, and a
+            # large set leaves too little doubt about the hyperparameters to need them.
             residual, variance = self.central_node(problem).leave_out(problem)
             sd = np.sqrt(variance[:, 0] * self.central_noise_variance(problem))
             return Mixture.single(y - residual[:, 0], sd)
-        on_grid = self._leave_one_out_on_grid(problem)
+        on_grid = self._leave_one_out_on_grid(problem, len(problem))
         residual, sd = (part.T for part in _interpolate(on_grid, self.basis, self.noise_sd))
         # Dividing by a sample's own term takes it out of the hyperparameters' posterior too.
         weights = softmax(np.log(self.weights * sd) - normal_log_density(residual / sd), axis=1)
-        mixture = Mixture(y[:, None] - residual, sd, weights)
-        if len(problem) <= _MANY_ROWS:
-            return mixture
-        mean, variance = mixture.latent_moments()
-        return Mixture.single(mean, np.sqrt(variance))
+        return Mixture(y[:, None] - residual, sd, weights)
 
 
 def _grid_around(problem: Problem, coordinates: Floats) -> Grid:

@@ -11,7 +11,8 @@ precision; v joins Z in the "trend" V, which is put back with Woodbury's identit
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -25,6 +26,7 @@ from bayescal.spectra import Floats, Ints
 
 #: The least λ. It is part of the model, in PyMC too.
 NOISE_FLOOR = 1e-12
+_MAX_KEPT_DISTANCES = 110_000_000
 
 
 @saveable
@@ -74,6 +76,9 @@ class Problem:
         n_bands: int = 1,
         inducing: Floats | None = None,
     ) -> None:
+        self.kept_distances: Floats | None = None
+        #: ``length_scale``, ``signal_sd`` and ``noise_sd`` of a rough fit, as logs, if there is one.
+        self.rough: Floats | None = None
         self.kernel, self.groups, self.laboratory = kernel, groups, laboratory
         self.centre, self.offset = features.mean(axis=0), float(y.mean())
         self.y = y - self.offset
@@ -197,6 +202,22 @@ class Problem:
         return kernel_less_one(
             self.kernel, self.anchor_distances(rows, metric), metric.length_scale
         )
+
+    def own_kernel(self, rows: slice | Ints, metric: Metric) -> Floats:
+        """:meth:`anchor_kernel` for some of a sparse problem's own samples."""
+        if self.kept_distances is None:
+            return self.anchor_kernel(self.features[rows], metric)
+        return kernel_less_one(self.kernel, self.kept_distances[rows], metric.length_scale)
+
+    @contextmanager
+    def keeping_distances(self) -> Iterator[None]:
+        """Compute a sparse problem's distances once for all the passes of a fit, if they fit."""
+        if self.sparse and len(self) * len(self.anchors) <= _MAX_KEPT_DISTANCES:
+            self.kept_distances = self.anchor_distances(self.features, Metric(1.0))
+        try:
+            yield
+        finally:
+            self.kept_distances = None
 
     def split_kernel(self, metric: Metric) -> tuple[Floats, Floats]:
         """B (its lower triangle, in Fortran order) and v − 1, for the anchors after the origin."""

@@ -13,11 +13,11 @@ from bayescal.spectra import Floats
 
 #: Added to the inducing points' kernel matrix, relative to s². It is in the PyMC model too.
 JITTER = 1e-12
-_BLOCK = 2048
+_BLOCK = 1024
 
 
 def row_blocks(n_rows: int) -> Iterator[slice]:
-    return (slice(start, start + _BLOCK) for start in range(0, n_rows, _BLOCK))
+    return (slice(start, min(start + _BLOCK, n_rows)) for start in range(0, n_rows, _BLOCK))
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,14 @@ def sparse_spectrum(problem: Problem, metric: Metric) -> Spectrum:
     inner = np.zeros(inverse.shape, order="F")
     cross, whole, variance = np.zeros((len(inner), n_targets)), np.zeros((n_targets,) * 2), 0.0
     for rows in row_blocks(len(problem)):
-        kernel = problem.anchor_kernel(problem.features[rows], metric)
+        kernel = problem.own_kernel(rows, metric)
         own, weight = kernel[:, 0], profile[rows] ** -0.5
-        block = kernel[:, 1:] - origin
-        block -= np.outer(own - JITTER, 1.0 + origin)
+        # Only SciPy's BLAS in this loop: alternating with NumPy's, the thread pools would contend.
+        block = (kernel[:, 1:] - origin).T
+        block = linalg.blas.dger(-1.0, 1.0 + origin, own - JITTER, a=block, overwrite_a=1)
         if problem.heteroscedastic:
-            block *= weight[:, None]
-        phi = linalg.blas.dtrmm(1.0, inverse, block.T, lower=1, overwrite_b=1)
+            block *= weight
+        phi = linalg.blas.dtrmm(1.0, inverse, block, lower=1, overwrite_b=1)
         inner = linalg.blas.dsyrk(1.0, phi, beta=1.0, c=inner, lower=1, overwrite_c=1)
         targets = problem.targets(own, rows) * weight[:, None]
         cross += linalg.blas.dgemm(1.0, phi, targets)
@@ -80,7 +81,7 @@ def sparse_spectrum(problem: Problem, metric: Metric) -> Spectrum:
     targets = axes.T @ cross / root[:, None]
     return Spectrum(
         eigenvalues,
-        inverse.T @ (axes * root),
+        linalg.blas.dtrmm(1.0, inverse, axes * root, lower=1, trans_a=1),
         origin,
         targets,
         whole - targets.T @ targets,
