@@ -25,6 +25,7 @@ COMMANDS = {
     "predict": "predict new spectra, with intervals",
     "compare": "compare the models on your data, in one report",
     "validate": "test a calibration on independent samples",
+    "decide": "give the probability that samples meet a specification",
     "monitor": "chart check samples and drift, and correct bias",
     "transfer": "move a calibration to another instrument",
     "select": "choose the spectra most worth a laboratory value",

@@ -8,11 +8,12 @@ import logging
 import shlex
 import sys
 from logging.handlers import BufferingHandler
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bayescal as bc
 from bayescal.cli import options
-from bayescal.cli.model_files import target_paths
+from bayescal.cli.model_files import require_replaceable, target_paths
 from bayescal.cli.model_options import MODELS, add_preprocess_option, parse_steps
 
 if TYPE_CHECKING:
@@ -99,7 +100,10 @@ def run(args: argparse.Namespace) -> None:
     names = [name for text in args.target for name in _split_target(text, data)]
     targets = {str(values.name): values for values in (reference(data, name) for name in names)}
     paths = target_paths(args.output, list(targets))
-    options.check_outputs(paths, [args.data, args.unlabeled], args)
+    output = Path(args.output).expanduser()
+    touched = paths if len(paths) == 1 else [output, *paths]
+    options.check_outputs(touched, [args.data, args.unlabeled], args)
+    require_replaceable(touched)
     if args.reference_sd and len(targets) > 1:
         raise ValueError("--reference-sd describes one target. Fit the targets one at a time.")
 
@@ -111,8 +115,10 @@ def run(args: argparse.Namespace) -> None:
         models.append(fit_and_describe(model, data.spectra, values, **arguments))
     for model, path in zip(models, paths, strict=True):
         model.save(path)
-    files = shlex.join(map(str, paths))
-    print(f"Saved {files}. To use: bayescal predict {files} SPECTRA -o predictions.csv")
+    if len(paths) > 1:
+        output.unlink(missing_ok=True)  # this name now stands for the new files
+    print(f"Saved {', '.join(map(str, paths))}.")
+    print(f"To use: bayescal predict {shlex.quote(args.output)} SPECTRA -o predictions.csv")
 
 
 def fit_and_describe(model: Any, X: Any, y: Any, **arguments: Any) -> Any:

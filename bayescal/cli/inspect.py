@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bayescal as bc
 from bayescal.cli import options
-from bayescal.cli.model_files import is_model_file
+from bayescal.cli.model_files import is_model_file, model_paths
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,13 +29,15 @@ def run(args: argparse.Namespace) -> None:
     from bayescal.io import column
     from bayescal.io.summary import describe
 
-    options.check_outputs([args.plot], [args.data], args)
-    path, colour = Path(args.data[0]).expanduser(), None
-    if len(args.data) == 1 and is_model_file(path):
-        model = bc.load(path)
-        print(_describe_model(model))
+    paths = [path for name in args.data for path in model_paths(name)]
+    if all(map(is_model_file, paths)):
+        options.check_outputs([args.plot], paths, args)
+        models = [bc.load(path) for path in paths]
+        print("\n\n".join(map(_describe_model, models)))
+        model = models[0]
         spectra, colour = model.samples_.labelled_spectra(), model.idata_["observed_data"]["y"]
     else:
+        options.check_outputs([args.plot], [args.data], args)
         data = options.read(args.data, args)
         colour = column(data, args.target) if args.target else None
         print(describe(data))

@@ -15,6 +15,10 @@ _READING_OPTIONS: dict[str, dict[str, Any]] = {
     "block": {"metavar": "NAME", "help": "the set of spectra, if a file holds several"},
     "id_column": {"metavar": "COLUMN", "help": "the column of sample ids"},
     "layout": {"choices": ["rows", "columns"], "help": "which way the spectra lie in a table"},
+    "separator": {
+        "choices": ["comma", "semicolon", "tab", "bar", "space"],
+        "help": "what separates the cells of a text file",
+    },
     "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark, . or ,"},
     "encoding": {"metavar": "NAME", "help": "the text's encoding, such as cp1251"},
     "units": {"choices": ["nm", "cm-1"], "help": "the axis unit, if the file does not say"},

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _FLAGS_SHOWN = 10
-_SLAB_VALUES = 4_000_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -196,33 +195,30 @@ def _print(tables: Iterable[pd.DataFrame]) -> None:
 
 
 def _write_netcdf(job: _Job, sources: list[str], args: argparse.Namespace) -> None:
-    import xarray as xr
-
     from bayescal.files import atomic_path
-    from bayescal.io.write import merge_targets
-
-    parts = [merge_targets(job.predict(slab)) for slab in _slabs(sources, args)]
-    rows = next(iter(parts[0].data_vars.values())).dims[0]
-    result = xr.concat(parts, rows, data_vars="minimal", coords="minimal", compat="override")
-    with atomic_path(args.output) as draft:
-        result.to_netcdf(draft, engine="h5netcdf")
-
-
-def _slabs(sources: list[str], args: argparse.Namespace) -> Iterator[xr.DataArray]:
-    """An image cube a few lines at a time, or any other spectra whole."""
     from bayescal.io.formats import format_of
-    from bayescal.io.netcdf import open_spectra
+    from bayescal.io.netcdf import open_spectra, with_netcdf_names
     from bayescal.io.options import Options
-    from bayescal.progress import progress
+    from bayescal.io.write import merge_targets
 
     path = Path(sources[0]).expanduser()
     if len(sources) == 1 and path.is_file() and format_of(path) == "netcdf":
-        with open_spectra(path, Options(**options.reading_options(args))) as cube:
-            if cube.ndim > 2:
-                if args.where:
-                    raise ValueError("--where chooses rows of a table. Leave it out for a cube.")
-                step = max(_SLAB_VALUES * len(cube) // cube.size, 1)
-                for start in progress(range(0, len(cube), step), "Predicting"):
-                    yield cube[start : start + step].load()
+        with open_spectra(path, Options(**options.reading_options(args))) as spectra:
+            if spectra.ndim > 2:
+                _write_maps(job, spectra, args)
                 return
-    yield options.read(sources, args).spectra
+    result = merge_targets(job.predict(options.read(sources, args).spectra))
+    with atomic_path(args.output) as draft:
+        with_netcdf_names(result).to_netcdf(draft, engine="h5netcdf")
+
+
+def _write_maps(job: _Job, cube: xr.DataArray, args: argparse.Namespace) -> None:
+    from bayescal.io.cubes import slabs, write_maps
+    from bayescal.io.write import merge_targets
+    from bayescal.progress import progress
+
+    if args.where:
+        raise ValueError("--where chooses rows of a table. Leave it out for a cube.")
+    regions = progress(slabs(cube), "Predicting")
+    parts = ((region, merge_targets(job.predict(cube[region].load()))) for region in regions)
+    write_maps(cube, parts, args.output)

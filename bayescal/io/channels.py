@@ -15,7 +15,7 @@ from bayescal.spectra import Floats, Ints
 
 NO_AXIS, NUMBERING, WAVELENGTHS = range(3)
 _SPECTRAL_RANGE = (180, 60_000)  # from the ultraviolet in nm to the same in cm-1
-_LEAP_IN_STEPS = 20
+LEAP_IN_STEPS = 20
 _MOST_STRAYS = 3
 _FEWEST_RIVAL_CHANNELS = 20
 
@@ -53,11 +53,11 @@ def axis_rank(positions: Floats, named: bool = False) -> int:
     return NUMBERING if named and ordered and len(gaps) >= _FEWEST_RIVAL_CHANNELS else NO_AXIS
 
 
-def channel_families(cells: Sequence[Cell]) -> list[Channels]:
+def channel_families(cells: Sequence[Cell], mark: str | None = None) -> list[Channels]:
     """The families of headers that could be an axis, largest first."""
     members: dict[str, dict[int, float]] = defaultdict(dict)
     for column, cell in enumerate(cells):
-        if (channel := parse_channel(cell)) is not None:
+        if (channel := parse_channel(cell, mark)) is not None:
             members[channel.family][column] = channel.position
     families = (
         _without_strays(family, np.array(list(found)), np.array(list(found.values())))
@@ -95,7 +95,7 @@ def _without_strays(family: str, columns: Ints, positions: Floats) -> Channels:
     steps = np.abs(np.diff(positions))
     start, stop = 0, len(positions)
     if len(positions) > 3 * _MOST_STRAYS:
-        for leap in map(int, np.flatnonzero(steps > _LEAP_IN_STEPS * np.median(steps)) + 1):
+        for leap in map(int, np.flatnonzero(steps > LEAP_IN_STEPS * np.median(steps)) + 1):
             if leap <= _MOST_STRAYS:
                 start = leap
             elif len(positions) - leap <= _MOST_STRAYS:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from bayescal.io import instruments, limits
 from bayescal.io.grid import Grid, sheet_grids, text_grid
+from bayescal.io.jcamp_dx import read_jcamp
+from bayescal.io.labels import is_bare_label, quantity_in
 from bayescal.io.matlab import read_matlab
 from bayescal.io.netcdf import read_netcdf
 from bayescal.io.numbers import looks_numeric
@@ -29,10 +31,13 @@ _SIGNATURES = {
 }
 _SUFFIXES = {".spc": "spc", ".cal": "foss", ".nir": "foss", ".mat": "matlab", ".spa": "omnic"}
 _SUFFIXES |= {".jdx": "jcamp", ".dx": "jcamp", ".jcm": "jcamp"}
+# What else lies in a folder of scans.
+_SUFFIXES |= dict.fromkeys([".pdf", ".doc", ".ppt", ".rtf", ".html", ".db", ".ini"], "document")
+_SUFFIXES |= dict.fromkeys([".png", ".jpg", ".jpeg", ".svg", ".tif", ".bmp"], "document")
 _READERS: dict[str, Callable[[Path, Options], Scans]] = {
     "opus": instruments.read_opus,
     "spc": instruments.read_spc,
-    "jcamp": instruments.read_jcamp,
+    "jcamp": read_jcamp,
     "omnic": instruments.read_omnic,
     "foss": instruments.read_foss,
     "asd": instruments.read_asd,
@@ -42,6 +47,8 @@ _READERS: dict[str, Callable[[Path, Options], Scans]] = {
 
 def format_of(path: Path) -> str:
     """The format that a file's first bytes show, or else its suffix. Anything else is text."""
+    if _SUFFIXES.get(path.suffix.lower()) == "document":
+        return "document"
     limits.check_file_size(path)
     with path.open("rb") as file:
         start = file.read(1024)
@@ -58,6 +65,8 @@ def read_file(path: Path, options: Options) -> Iterator[Scans]:
             yield _read_workbook(path, options)
         case "netcdf":
             yield from read_netcdf(path, options)
+        case "document":
+            raise NoSpectraError(f"{path} is a document or a picture. Export the spectra as CSV.")
         case "nircal":
             raise ValueError(
                 f"{path} is a BUCHI NIRCal project, which is not supported. "
@@ -71,6 +80,8 @@ def grids_of(path: Path, options: Options) -> dict[str, Callable[[], Grid]]:
     """The tables of a workbook by their sheets' names, or the one table of a text file."""
     if format_of(path) == "workbook":
         return sheet_grids(path, options)
+    if format_of(path) != "text":
+        raise ValueError(f"{path} is not a table. Save the references as CSV or Excel.")
     return {"": lambda: text_grid(path, options)}
 
 
@@ -81,8 +92,14 @@ def _read_workbook(path: Path, options: Options) -> Scans:
     for name in names:
         try:
             found[name] = concatenate(list(read_table(sheets[name](), options)))
+            if is_bare_label(name):
+                found[name].quantity = found[name].quantity or quantity_in(name)
         except NoSpectraError as refusal:
             refusals.append(refusal)
+        except ValueError as error:
+            if len(names) == 1:
+                raise
+            raise ValueError(f"{error} Or choose another sheet with sheet= (--sheet).") from error
     if not found:
         raise NoSpectraError(" ".join(map(str, refusals[:1])) or f"{path} has no visible sheet.")
     sizes = {name: f"{len(scans)} spectra, {scans.describe()}" for name, scans in found.items()}

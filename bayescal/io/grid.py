@@ -14,18 +14,19 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from bayescal.io import limits
 from bayescal.io.numbers import Cell, Notation, cell_text, looks_numeric
-from bayescal.io.options import NoSpectraError, Options, reading
+from bayescal.io.options import SEPARATORS, NoSpectraError, Options, reading
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, csv.Error)
 # Numbers give a detector nothing to tell one Windows code page from another.
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252")
 _ENCODING_SAMPLE_BYTES = 16 * limits.MIB
-_SEPARATORS = ",;\t| "
+_SEPARATORS = "".join(SEPARATORS.values())
+_ONE_COLUMN = "\x1f"
 _PADDING = re.compile(r" +(?=[,;\t| ])|(?<=[,;\t|]) +")
 _HEAD_ROWS, _HEAD_CELLS, _HEAD_FULL_ROWS = 400, 20_000, 12
 
@@ -33,29 +34,46 @@ _HEAD_ROWS, _HEAD_CELLS, _HEAD_FULL_ROWS = 400, 20_000, 12
 class Row:
     """A line of text, which is split only when its cells are needed, or a sheet's row."""
 
-    __slots__ = ("number", "text", "separator", "_cells")
+    __slots__ = ("number", "text", "separator", "_cells", "_width")
 
     def __init__(self, number: int, content: str | list[Cell], separator: str = "") -> None:
         self.number, self.separator = number, separator
         self.text = content if isinstance(content, str) else ""
         self._cells = None if isinstance(content, str) else content
+        self._width = -1
 
     @property
     def cells(self) -> list[Cell]:
         if self._cells is None:
-            self._cells = list(_split(iter([self.text]), self.separator))
+            plain = '"' not in self.text and self.separator != " "
+            cells = (
+                self.text.rstrip("\n").split(self.separator)
+                if plain
+                else _split(iter([self.text]), self.separator)
+            )
+            self._cells = cast(list[Cell], cells)
         return self._cells
 
     def __getitem__(self, column: int) -> Cell:
-        return self.cells[column] if column < len(self.cells) else ""
+        cells = self._cells or self.cells
+        return cells[column] if column < len(cells) else ""
 
     @property
     def width(self) -> int:
         """The number of cells up to the last that holds something."""
-        width = len(self.cells)
-        while width and not cell_text(self.cells[width - 1]):
-            width -= 1
-        return width
+        if self._width < 0:
+            cells = self.cells
+            self._width = len(cells)
+            while self._width and not cell_text(cells[self._width - 1]):
+                self._width -= 1
+        return self._width
+
+    def label(self) -> str:
+        """The first cell that holds something, found without splitting a long line."""
+        if self._cells is None:
+            start = self.text[:200].lstrip(f'{self.separator}" ')
+            return start.partition(self.separator)[0].strip('" \n')
+        return next(filter(None, map(cell_text, self._cells)), "")
 
     def __str__(self) -> str:
         return " ".join(filter(None, map(cell_text, self.cells[:20])))[:60]
@@ -92,14 +110,22 @@ class Grid:
 
 def text_grid(path: Path, options: Options) -> Grid:
     """The rows of a text file, which may be compressed."""
-    from clevercsv import Detector
-
     lines = _lines(path, options.encoding)
     first = _take_head(lines, lambda line: len(line) // 8)
-    sample = _central_lines(first)
-    dialect = Detector().detect(sample, delimiters=_SEPARATORS, method="consistency")
-    separator = (dialect and dialect.delimiter) or ","
+    separator = SEPARATORS.get(options.separator or "") or _detect_separator(path, first)
     return _grid(str(path), _records(path, chain(first, lines), separator), options, separator)
+
+
+def _detect_separator(path: Path, lines: list[str]) -> str:
+    from clevercsv import Detector
+
+    dialect = Detector().detect(_central_lines(lines), delimiters=_SEPARATORS, method="consistency")
+    if dialect is None:
+        raise NoSpectraError(
+            f"It is not clear what separates the cells of {path}. If it is a table, say which of "
+            f"{', '.join(SEPARATORS)} with separator= (--separator)."
+        )
+    return dialect.delimiter or _ONE_COLUMN
 
 
 def sheet_grids(path: Path, options: Options) -> dict[str, Callable[[], Grid]]:
@@ -109,12 +135,15 @@ def sheet_grids(path: Path, options: Options) -> dict[str, Callable[[], Grid]]:
     if zipfile.is_zipfile(path):
         with reading(path, "a workbook"), zipfile.ZipFile(path) as archive:
             expanded = sum(member.file_size for member in archive.infolist())
+            parts = archive.namelist()
+        if not any(part.startswith("xl/") or part == "content.xml" for part in parts):
+            raise NoSpectraError(f"{path} is a zip archive, not a workbook. Unpack it first.")
         limits.check_expansion(path, expanded, limits.MAX_WORKBOOK_BYTES)
     with reading(path, "an Excel workbook"), path.open("rb") as file:
         workbook = CalamineWorkbook.from_filelike(file)
 
     def load(name: str) -> Grid:
-        with reading(path, "an Excel workbook"):
+        with reading(path, f"an Excel workbook, at sheet {name!r}"):
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             table: Any = sheet.to_python(skip_empty_area=False, preserve_errors=True)
         rows = (Row(number, _sheet_cells(cells)) for number, cells in enumerate(table, 1))
@@ -136,7 +165,8 @@ def _sheet_cells(cells: list[Any]) -> list[Cell]:
 def _grid(name: str, rows: Iterator[Row], options: Options, separator: str = "") -> Grid:
     head = _take_head(rows, lambda row: len(row.cells))
     # Semicolons are what spreadsheets write where the comma is the decimal mark.
-    numbers = [cell for row in head[-_HEAD_FULL_ROWS:] for cell in row.cells if looks_numeric(cell)]
+    some = (row.cells[:: len(row.cells) // 100 + 1] for row in head[-_HEAD_FULL_ROWS:])
+    numbers = list(filter(looks_numeric, chain.from_iterable(some)))
     commas = separator == ";" and any("," in str(cell) for cell in numbers)
     notation = Notation(options.decimal or ("," if commas else "."), options.decimal is not None)
     return Grid(name, head, rows, notation.judged_by(numbers), separator)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,6 @@ _SPC_QUANTITIES = {
     "YKMONK": "kubelka-munk",
 }
 _SPC_OLD_HEADER = 0x4D
-_JCAMP_LETTERS = {"a": "absorbance", "r": "reflectance", "t": "transmittance"}
 _FOSS_EVEN_SPACING = 1
 
 
@@ -70,40 +68,7 @@ def read_spc(path: Path, options: Options) -> Scans:
             spc = SPC.from_bytes_io(file)
             units, quantity = _SPC_UNITS.get(str(spc.xtype)), _SPC_QUANTITIES.get(str(spc.ytype))
             parts = [Scans(sub.yarray, sub.xarray, units=units, quantity=quantity) for sub in spc]
-    return _one_kind(path, parts, options)
-
-
-def read_jcamp(path: Path, options: Options) -> Scans:
-    with reading(path, "a JCAMP-DX file") as printed:
-        import jcamp
-
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-        labels = [line.upper().replace(" ", "") for line in lines if line.startswith("##")]
-        starts = sum(label.startswith("##TITLE=") for label in labels)
-        if sum(label.startswith("##END=") for label in labels) < starts:
-            raise EOFError("its ##END line is missing")
-        parts = [_jcamp_block(b) for b in _jcamp_blocks(jcamp.read(lines)) if len(b["y"])]
-        if "Y-Check failed" in printed.getvalue():
-            raise ValueError("its compressed values fail their own check")
-    return _one_kind(path, parts, options)
-
-
-def _jcamp_blocks(record: dict[str, Any]) -> list[dict[str, Any]]:
-    return [block for block in record.get("children", [record]) if "peak table" not in block]
-
-
-def _jcamp_block(block: dict[str, Any]) -> Scans:
-    found, expected = len(block["y"]), block.get("npoints", len(block["x"]))
-    if not found == expected == len(block["x"]):
-        raise ValueError(f"it has {found} values where ##NPOINTS says {expected}")
-    y_units = str(block.get("yunits", "")).casefold()
-    return Scans(
-        block["y"],
-        block["x"],
-        columns={"name": [str(block.get("title", ""))]},
-        units=units_in(str(block.get("xunits", ""))),
-        quantity=_JCAMP_LETTERS.get(y_units) or quantity_in(y_units),
-    )
+    return one_kind(path, parts, options)
 
 
 def read_omnic(path: Path, options: Options) -> Scans:
@@ -171,12 +136,10 @@ def read_asd(path: Path, options: Options) -> Scans:
     elif kind == "REF_TYPE" and np.median(target) > 100:
         kind = "RAW_TYPE"
     quantity = "reflectance" if kind == "REF_TYPE" else "intensity"
-    # The instrument numbers its samples in the suffix: leaf.000, leaf.001.
-    ids = [path.name] if path.suffix[1:].isdecimal() else None
-    return Scans(target, table.index.to_numpy(), ids, units="nm", quantity=quantity)
+    return Scans(target, table.index.to_numpy(), units="nm", quantity=quantity)
 
 
-def _one_kind(path: Path, parts: list[Scans], options: Options) -> Scans:
+def one_kind(path: Path, parts: list[Scans], options: Options) -> Scans:
     """The spectra that share an axis and a quantity. Where they differ, the user chooses."""
     if not parts:
         raise NoSpectraError(f"{path} holds no spectrum that can be read. Export it as CSV.")

@@ -7,7 +7,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from bayescal.io.numbers import Cell, cell_text
+from bayescal.io.numbers import Cell, Notation, cell_text
 
 _WAVENUMBER = r"cm\W{0,3}1(?!\d)\}?|1\s?/\s?cm"
 _UNITS = {
@@ -17,6 +17,10 @@ _UNITS = {
 }
 _UNIT_SYMBOL = re.compile(rf"{_WAVENUMBER}|(?<![a-z])(nm|[uμ]m)(?![a-z])")
 _CHANNEL = re.compile(r"(.*?)(\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)(?: \+ (\d+))?(\D*)")
+# 1 100, 1,100.5 and 1.100,5, as a spreadsheet's number format writes a wavelength.
+_GROUPED = re.compile(r"[1-9]\d?(?:[ '.,]\d{3})(?:[.,]\d+)?(?![\d.,e])")
+# MATLAB and R's janitor make 1100.5 a name as x1100_5.
+_MADE_A_NAME = re.compile(r"^(x\d{3,5})_(\d+)$")
 _AXIS_NAME = re.compile(
     r"wave\s?(length|number)|wellen|longueur d|longitud de onda|^(x|wl|wvl|wn|lambda|λ|channel)$"
 )
@@ -28,6 +32,13 @@ _QUANTITIES = {
     "kubelka-munk": re.compile(r"kubelka"),
     "intensity": re.compile(r"intensity|signal|counts|single beam|radiance"),
 }
+# What may stand beside a unit or a quantity in a label that is about nothing else.
+_FILLER = re.compile(r"\b([xy]|axis|units?|mode|data|type|quantity|values?|in|a\.?u)\b|[\W\d_]")
+_LONGEST_TERM = len("transmittance")
+_AUXILIARY = re.compile(
+    r"(dark|white|ref(erence)?|background|sample|target|scope|raw|rad|irr|norm|dn|std|dev|stdev"
+    r"|stddev|sd|error|uncertainty|[\W_])+"
+)
 _SAMPLE_WORD = "(sample|spectrum|lab|probe|proben|muestra|amostra|campione|[eé]chantillon)"
 _ID_NAME = re.compile(rf"id|{_SAMPLE_WORD}(id|name|no|nr|num|number|code)|sample|probe|muestra")
 _ID_WORD = re.compile(r"(?<![a-z])(id|uuid|name|filename|file|code|label|nr|no|number)(?![a-z])")
@@ -41,11 +52,19 @@ class Channel(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 14)
-def parse_channel(cell: Cell) -> Channel | None:
-    """The number in a header such as ``1100``, ``X1100`` or ``1100,5 nm``."""
+def parse_channel(cell: Cell, mark: str | None = None) -> Channel | None:
+    """The number in a header such as ``1100``, ``X1100`` or ``1100,5 nm``.
+
+    In a table whose decimal ``mark`` is known, the other mark groups thousands.
+    """
     if isinstance(cell, float):
         return Channel("#", cell)
-    found = _CHANNEL.fullmatch(_UNIT_SYMBOL.sub("", _fold(cell)))
+    text = _MADE_A_NAME.sub(r"\1.\2", _UNIT_SYMBOL.sub("", _fold(cell)))
+    if grouped := _GROUPED.match(text):
+        notation = Notation(mark, grouping=mark is not None and units_in(cell) != "um")
+        if (whole := notation.parse(grouped[0])) is not None:
+            text = f"{whole}{text[grouped.end() :]}"
+    found = _CHANNEL.fullmatch(text)
     if found is None:
         return None
     before, number, offset, after = found.groups()
@@ -69,6 +88,22 @@ def quantity_in(*texts: Cell) -> str | None:
 def names_axis(cell: Cell) -> bool:
     """Whether a label is a name for wavelengths, such as ``Wavelength`` or ``cm-1``."""
     return bool(_AXIS_NAME.search(_fold(cell)) or units_in(cell))
+
+
+def is_bare_label(cell: Cell) -> bool:
+    """Whether a label names an axis or a quantity and no more, unlike ``Particle size (µm)``."""
+    text = _fold(cell)
+    if _AXIS_NAME.search(text):
+        return len(text.split()) <= 4
+    rest = _FILLER.sub("", _UNIT_SYMBOL.sub("", text))
+    if quantity_in(text) or units_in(rest):
+        return len(rest) <= _LONGEST_TERM and quantity_in(text) != "intensity"
+    return bool(units_in(text)) and not rest
+
+
+def names_auxiliary(cell: Cell) -> bool:
+    """Whether a column holds what a spectrum was computed from, or its uncertainty."""
+    return quantity_in(cell) == "intensity" or bool(_AUXILIARY.fullmatch(_fold(cell)))
 
 
 def names_id(cell: Cell) -> bool:

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import numpy as np
 
-from bayescal.io.channels import WAVELENGTHS, Channels, axis_rank, channel_families, choose_family
+from bayescal.io.channels import (
+    LEAP_IN_STEPS,
+    WAVELENGTHS,
+    Channels,
+    axis_rank,
+    channel_families,
+    choose_family,
+)
 from bayescal.io.grid import Grid, Row
 from bayescal.io.labels import hints_at_id, names_axis, names_id, parse_channel
 from bayescal.io.numbers import Cell, cell_text, looks_numeric
@@ -63,7 +70,7 @@ def find_layout(grid: Grid, options: Options) -> InRows | InColumns:
 
 
 def _find_header(grid: Grid, options: Options, in_columns: InColumns | None) -> InRows | None:
-    head = grid.head
+    head, mark = grid.head, grid.notation.mark
     widest = max((row.width for row in head), default=0)
     found = None
     for index, row in enumerate(head):
@@ -72,7 +79,7 @@ def _find_header(grid: Grid, options: Options, in_columns: InColumns | None) -> 
         above_numbers = index > 0 and _mostly_numbers(head[index - 1].cells[1:])
         if in_columns and index > in_columns.first and above_numbers:
             break
-        families = channel_families(row.cells) if 2 * row.width >= widest else []
+        families = channel_families(row.cells, mark) if 2 * row.width >= widest else []
         if not families:
             continue
         columns = families[0].columns
@@ -103,23 +110,29 @@ def _find_axis_column(grid: Grid) -> InColumns | None:
     head = grid.head
     filled = (c for row in head[-3:] for c, cell in enumerate(row.cells[:20]) if cell_text(cell))
     leftmost = min(filled, default=0)
-    first = _axis_run(head, leftmost)
+    first = _axis_run(grid, leftmost)
     if first and first.rank == WAVELENGTHS:
         return first
     last = max((row.width for row in head[-3:]), default=1) - 1
-    others = (_axis_run(head, column) for column in (leftmost + 1, last))
+    others = (_axis_run(grid, column) for column in (leftmost + 1, last))
     return next((found for found in others if found and names_axis(found.corner)), first)
 
 
-def _axis_run(head: list[Row], column: int) -> InColumns | None:
+def _axis_run(grid: Grid, column: int) -> InColumns | None:
     """The longest stretch of rows that have a channel in ``column`` and something beside it."""
-    channels = [(i, found) for i, row in enumerate(head) if (found := parse_channel(row[column]))]
+    head = grid.head
+    parsed = enumerate(parse_channel(row[column], grid.notation.mark) for row in head)
+    channels = [(index, channel) for index, channel in parsed if channel]
     runs = (list(run) for _, run in groupby(channels, key=lambda pair: pair[1].family))
     run = max(runs, key=len, default=[])
+    # A header may list settings as bare numbers, down to a word such as #DATA.
+    lone = sum(1 for _ in takewhile(lambda pair: head[pair[0]].width == 1, run))
+    if 0 < lone < len(run) and run[lone][0] > run[lone - 1][0] + 1:
+        run = run[lone:]
     positions = np.array([channel.position for _, channel in run])
     # A lone number above the spectrum, such as its length or a date, is not a wavelength.
     steps = np.abs(np.diff(positions))
-    while len(steps) > 1 and steps[0] > 20 * np.median(steps):
+    while len(steps) > 1 and steps[0] > LEAP_IN_STEPS * np.median(steps):
         run, positions, steps = run[1:], positions[1:], steps[1:]
     if sum(head[index].width > 1 for index, _ in run) < _FEWEST_LINES:
         return None
@@ -152,7 +165,10 @@ def _holds_spectra(grid: Grid, layout: InColumns) -> bool:
         return True
     rows = grid.head[layout.first :]
     columns = range(layout.axis + 1, min(rows[0].width, layout.axis + 20))
-    smooth = _is_smooth(_numbers(grid, rows, columns).T)
+    values = _numbers(grid, rows, columns)
+    smooth = _is_smooth(values.T)
+    if _is_smooth(values) and not smooth:
+        return False  # numbered spectra in rows, with no wavelengths above them
     if not (names_id(layout.corner) or hints_at_id(layout.corner)):
         return smooth or layout.rank == WAVELENGTHS
     steps = np.diff(layout.positions[:_FEWEST_LINES])
@@ -161,8 +177,8 @@ def _holds_spectra(grid: Grid, layout: InColumns) -> bool:
 
 
 def _numbers(grid: Grid, rows: list[Row], columns: Iterable[int]) -> Floats:
-    columns = list(columns)[:100]
-    cells = [[grid.notation.parse(row[column]) for column in columns] for row in rows[:100]]
+    columns = list(columns)[:40]
+    cells = [[grid.notation.parse(row[column]) for column in columns] for row in rows[:40]]
     return np.array(cells, dtype=float).reshape(len(cells), len(columns))
 
 

@@ -12,7 +12,9 @@ from warnings import catch_warnings
 from bayescal.names import match_name
 from bayescal.spectra import listing
 
+SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 _ALLOWED = {
+    "separator": tuple(SEPARATORS),
     "layout": ("rows", "columns"),
     "decimal": (".", ","),
     "units": ("nm", "cm-1"),
@@ -36,6 +38,7 @@ class Options:
     encoding: str | None = None
     units: str | None = None
     quantity: str | None = None
+    separator: str | None = None
     join_sheets: bool = False
 
     def __post_init__(self) -> None:
@@ -68,7 +71,7 @@ def reading(path: Path, format_name: str) -> Iterator[StringIO]:
             yield printed
     except Exception as error:
         raise ValueError(
-            f"{path} cannot be read as {format_name} ({error or type(error).__name__}). It is "
+            f"{path} cannot be read as {format_name} ({str(error) or type(error).__name__}). It is "
             "truncated, damaged, or of a kind that is not supported. Export it again, as CSV if "
             "this happens again."
         ) from error

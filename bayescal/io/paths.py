@@ -5,7 +5,9 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from bayescal.files import PathLike
@@ -29,13 +31,28 @@ def list_files(source: Source) -> dict[Path, bool]:
         # Hidden files and Excel's lock files are never data.
         visible = [file for file in found if not file.name.startswith((".", "~$"))]
         members = sorted(filter(Path.is_file, visible), key=_natural_order)
+        deeper = f"To read its subfolders, give '{path / '**' / '*'}'."
+        nested = path.is_dir() and any(map(Path.is_dir, visible))
         if not members:
             problem = "holds no files" if path.is_dir() else "was not found: there is no such file"
-            raise ValueError(f"{item} {problem}. Check the path.")
+            raise ValueError(f"{item} {problem}. {deeper if nested else 'Check the path.'}")
+        if nested:
+            warnings.warn(f"Only the files directly in {item} are read. {deeper}", stacklevel=2)
         files |= {file: files.get(file, False) for file in members}
     if not files:
         raise ValueError("The list of files is empty. Give at least one.")
     return files
+
+
+def distinct_names(files: Collection[Path]) -> dict[Path, Path]:
+    """Each file's name, with as much of its folder as tells it from namesakes in other folders."""
+    folders = defaultdict(set)
+    for file in files:
+        folders[plain_name(file).stem].add(os.path.abspath(file.parent))
+    if all(len(places) == 1 for places in folders.values()):
+        return {file: Path(file.name) for file in files}
+    top = os.path.commonpath(list(set.union(*folders.values())))
+    return {file: Path(os.path.relpath(file, top)) for file in files}
 
 
 def plain_name(path: Path) -> Path:

@@ -16,10 +16,11 @@ from bayescal.alignment import align
 from bayescal.files import PathLike
 from bayescal.io import limits
 from bayescal.io.formats import format_of, grids_of, read_file
+from bayescal.io.labels import names_id
 from bayescal.io.options import NoSpectraError, Options
-from bayescal.io.paths import Source, list_files, plain_name
+from bayescal.io.paths import Source, distinct_names, list_files, plain_name
 from bayescal.io.references import References, join, match_rows, references_from, references_in
-from bayescal.io.scans import Scans, concatenate, to_dataset
+from bayescal.io.scans import UNNAMED, Scans, concatenate, to_dataset
 from bayescal.names import match_name
 from bayescal.progress import progress
 from bayescal.spectra import SAMPLE, Axis, listing
@@ -35,6 +36,7 @@ def read_spectra(
     block: str | None = None,
     id_column: str | None = None,
     layout: str | None = None,
+    separator: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     units: str | None = None,
@@ -62,6 +64,8 @@ def read_spectra(
         The column of sample ids, if it is not recognised.
     layout : {"rows", "columns"}, optional
         Whether each spectrum of a table is a row or a column.
+    separator : {"comma", "semicolon", "tab", "bar", "space"}, optional
+        What separates the cells of a text file.
     decimal : {".", ","}, optional
         The decimal mark. The other character then separates thousands.
     encoding : str, optional
@@ -82,8 +86,8 @@ def read_spectra(
     ValueError
         If a file is damaged or ambiguous. The message names the place and the way out.
     """
-    options = Options(sheet, block, id_column, layout, decimal, encoding, units, quantity)
-    options = replace(options, join_sheets=references is None)
+    choices = sheet, block, id_column, layout, decimal, encoding, units, quantity, separator
+    options = Options(*choices, join_sheets=references is None)
     files = list_files(source)
     tables = [] if references is None else _reference_tables(references, files, options)
     parts, count = [], 0
@@ -126,37 +130,51 @@ def _gathered(parts: Iterator[Scans]) -> Iterator[list[Scans]]:
 def _read_files(files: dict[Path, bool], options: Options) -> Iterator[Scans]:
     """Blocks from every file, all on the first file's axis."""
     several = len(files) > 1
-    common, skipped = _CommonAxis(), []
+    common, names = _CommonAxis(), distinct_names(files)
+    skipped: dict[Path, NoSpectraError] = {}
     for path in progress(files, "Reading") if several else files:
         try:
-            for scans in _with_ids(path, read_file(path, options), several):
+            for scans in _with_ids(path, names[path], options, several):
                 yield common.adopt(path, scans)
-        except NoSpectraError:
-            if files[path] or not several or _is_like_a_scan(path, files):
+        except NoSpectraError as refusal:
+            if files[path] or not several:
                 raise
-            skipped.append(path.name)
+            skipped[path] = refusal
     if common.first is None:
-        raise ValueError(f"None of these files holds spectra: {listing(skipped)}. Check the path.")
-    if skipped:
-        warnings.warn(f"Skipped files that hold no spectra: {listing(skipped, 10)}.", stacklevel=2)
-
-
-def _is_like_a_scan(path: Path, files: dict[Path, bool]) -> bool:
-    """Whether a file is named like others but for its digits, so is a scan that went wrong."""
+        raise ValueError(f"None of the {len(files)} files holds spectra. {skipped[path]}")
+    # A file named like those that were read, but for its digits, is a scan that went wrong.
     digits = str.maketrans("", "", "0123456789")
-    return sum(file.name.translate(digits) == path.name.translate(digits) for file in files) > 1
+    patterns = {file.name.translate(digits) for file in files if file not in skipped}
+    for path, error in skipped.items():
+        if path.name.translate(digits) in patterns:
+            raise error
+    if skipped:
+        listed = listing([str(names[path]) for path in skipped], 10)
+        warnings.warn(f"Skipped files that hold no spectra: {listed}.", stacklevel=2)
 
 
-def _with_ids(path: Path, blocks: Iterator[Scans], several: bool) -> Iterator[Scans]:
-    """Spectra without ids take the file's name, where that tells them from others."""
-    stem, start = plain_name(path).stem, 0
-    for scans in blocks:
-        if scans.ids is None and len(scans) == 1 and start == 0:
+def _with_ids(path: Path, name: Path, options: Options, several: bool) -> Iterator[Scans]:
+    """A file's spectra. Those without ids take its name, where that tells them from others."""
+    # OPUS numbers the scans of one sample in the suffix. Others number their samples there.
+    numbered = name.suffix[1:].isdecimal() and format_of(path) != "opus"
+    stem, start = (name if numbered else plain_name(name).with_suffix("")).as_posix(), 0
+    doubtful = ""
+    for scans in read_file(path, options):
+        alone = len(scans) == 1 and start == 0
+        if several and scans.ids and scans.id_name and not options.id_column:
+            # One row cannot show that a column holds ids, and every file counts its rows from 1.
+            counted = not start and scans.ids[0] == "1"
+            named = names_id(scans.id_name) or (scans.id_name.startswith(UNNAMED) and not counted)
+            if (alone or counted) and not named:
+                doubtful = scans.id_name
+            if scans.id_name == doubtful:
+                scans.columns[doubtful], scans.ids, scans.id_name = list(scans.ids), None, None
+        if scans.ids is None and alone:
             scans.ids = [stem]
         elif scans.ids is None and several:
             scans.ids = [f"{stem}:{start + row + 1}" for row in range(len(scans))]
         if several:
-            scans.columns.setdefault("file", [path.name] * len(scans))
+            scans.columns.setdefault("file", [name.as_posix()] * len(scans))
         start += len(scans)
         yield scans
 

@@ -7,15 +7,18 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 import numpy as np
 import pandas as pd
 
+from bayescal.io.footers import is_footnote
 from bayescal.io.grid import Grid
 from bayescal.io.labels import names_id
 from bayescal.io.numbers import Cell, Notation, cell_text, is_missing, looks_numeric
 from bayescal.io.options import Options
 from bayescal.io.scans import UNNAMED, Scans, column_titles, find_id_column, typed_column
+from bayescal.io.truncation import require_whole_ending
 from bayescal.names import name_key
 from bayescal.spectra import listing
 
@@ -44,10 +47,13 @@ def references_in(grid: Grid) -> References:
     index = max(headers, key=lambda i: (any(map(names_id, grid.head[i].cells)), grid.head[i].width))
     header, rows = grid.head[index], [*grid.head[index + 1 :], *grid.rest]
     for row in rows:
-        remark = row.width == 1 and not looks_numeric(row[0])
+        short = len(row.cells) < header.width
+        remark = short and (is_footnote(row) or (row.width == 1 and not looks_numeric(row[0])))
         if grid.separator and not remark and not row.width <= header.width <= len(row.cells):
             raise grid.ragged(row, header.width)
     rows = [row for row in rows if len(row.cells) >= header.width]
+    if rows:
+        require_whole_ending(grid, rows[-1], (row.cells[-1] for row in rows[:-1]))
     if rows and not any(map(looks_numeric, rows[0].cells)) and not cell_text(rows[0][0]):
         rows = rows[1:]  # units
     titles = column_titles({c: cell_text(header[c]) for c in range(header.width)}, grid.name)
@@ -70,20 +76,42 @@ def match_rows(scans: Scans, table: References, options: Options) -> tuple[str |
     """The table's column of ids, and each spectrum's row in it, or -1."""
     chosen = [name for name in table.columns if name_key(name) == name_key(options.id_column)]
     key = chosen[0] if chosen else find_id_column(table.columns, None, table.name)
-    if scans.ids is None:
-        in_order = key is None and len(table) == len(scans)
-        return None, list(range(len(scans))) if in_order else [-1] * len(scans)
     same_name = [name for name in table.columns if name_key(name) == name_key(scans.id_name)]
     keys = chosen or [name for name in (*same_name, key) if name] or list(table.columns)[:1]
-    labels: list[Sequence[Cell]] = [scans.ids]
-    labels += [scans.columns["file"]] if "file" in scans.columns else []
-    matches = [
-        (name, _rows_of([cell_text(cell) for cell in ids], table.columns[name]))
-        for name in keys
-        for ids in labels
-    ]
-    unmatched = (None, [-1] * len(scans))
-    return min(matches, key=lambda match: match[1].count(-1), default=unmatched)
+    by_id = [(name, labels) for labels in _labels_of(scans) for name in keys]
+    for pairs in (by_id, _shared_columns(scans, table)):
+        matches = [
+            (name, _rows_of([cell_text(cell) for cell in labels], table.columns[name]))
+            for name, labels in pairs
+        ]
+        best = min(matches, key=lambda match: match[1].count(-1), default=None)
+        if best and max(best[1]) >= 0:
+            return best
+    if scans.ids is None and key is None and len(table) == len(scans):
+        return None, list(range(len(scans)))
+    return next(iter(keys), None), [-1] * len(scans)
+
+
+def _labels_of(scans: Scans) -> list[Sequence[Cell]]:
+    """What a laboratory may call the spectra: by id, by file, or by the name in the file."""
+    labels: list[Sequence[Cell]] = [scans.ids] if scans.ids else []
+    if "file" in scans.columns:
+        files = [PurePosixPath(cell_text(cell)) for cell in scans.columns["file"]]
+        labels += [scans.columns["file"], [f.name for f in files], [f.stem for f in files]]
+    return labels + ([scans.columns["name"]] if "name" in scans.columns else [])
+
+
+def _shared_columns(scans: Scans, table: References) -> list[tuple[str, Sequence[Cell]]]:
+    """Columns that both tables have, such as a barcode, and that tell the table's rows apart."""
+    ours = {name_key(name): cells for name, cells in scans.columns.items()}
+    pairs: list[tuple[str, Sequence[Cell]]] = []
+    for name, cells in table.columns.items():
+        if name_key(name) in ours and not name.startswith(UNNAMED):
+            texts = set(map(cell_text, cells))
+            measured = any(looks_numeric(text) and not text.isdecimal() for text in texts)
+            if len(texts) == len(cells) and not measured:
+                pairs.append((name, ours[name_key(name)]))
+    return pairs
 
 
 def join(scans: Scans, table: References, options: Options) -> dict[str, list[str]]:
@@ -92,12 +120,14 @@ def join(scans: Scans, table: References, options: Options) -> dict[str, list[st
     if max(rows) < 0:
         raise _nothing_matches(scans, table, key)
     left_over: dict[str, list[str]] = {}
-    if key is None or scans.ids is None:
+    if key is None:
         _say(f"There are no ids, so {table.name} was joined to the spectra row by row.")
     else:
         keys = [cell_text(cell) for cell in table.columns[key]]
         _require_agreement(table, keys, {keys[row] for row in rows if row >= 0})
-        left_over = _report(table.name, scans.ids, keys, rows)
+        shared = (cells for name, cells in scans.columns.items() if name_key(name) == name_key(key))
+        ids = scans.ids or [cell_text(cell) for cell in next(shared, None) or scans.columns["name"]]
+        left_over = _report(table.name, ids, keys, rows)
     for name, cells in table.columns.items():
         if name == key or name.startswith(UNNAMED):
             continue
@@ -164,6 +194,8 @@ def _report(name: str, ids: list[str], keys: list[str], rows: list[int]) -> dict
 
 
 def _nothing_matches(scans: Scans, table: References, key: str | None) -> ValueError:
+    if not len(table):
+        return ValueError(f"{table.name} has no row of column names with values below it.")
     ours = f"the ids {listing(scans.ids, 3)}" if scans.ids else "no ids"
     labels = listing([cell_text(cell) for cell in table.columns[key]], 3) if key else ""
     theirs = f"{labels} in its column {key!r}" if key else "no column of ids"

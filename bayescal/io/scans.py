@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from bayescal.io.labels import hints_at_id, names_axis, names_id
+from bayescal.io.labels import hints_at_id, is_bare_label, names_id
 from bayescal.io.numbers import Cell, Notation, cell_text, is_missing, looks_numeric
 from bayescal.io.options import Options
 from bayescal.names import match_name, name_key
@@ -42,9 +42,7 @@ class Scans:
 
     def __post_init__(self) -> None:
         self.values = np.atleast_2d(np.asarray(self.values, dtype=float))
-        self.wavelength = np.asarray(self.wavelength, dtype=float)
-        if self.units == "um":
-            self.wavelength, self.units = np.round(1000 * self.wavelength, 9), "nm"
+        self.wavelength, self.units = in_usual_units(self.wavelength, self.units)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -52,6 +50,12 @@ class Scans:
     def describe(self) -> str:
         axis = self.wavelength
         return f"{len(axis)} channels from {axis[0]:g} to {axis[-1]:g} {self.units or ''}".strip()
+
+
+def in_usual_units(wavelength: ArrayLike, units: str | None) -> tuple[Floats, str | None]:
+    """An axis as it is, or in nm if it is in micrometres."""
+    positions = np.asarray(wavelength, dtype=float)
+    return (np.round(1000 * positions, 9), "nm") if units == "um" else (positions, units)
 
 
 def concatenate(parts: Sequence[Scans]) -> Scans:
@@ -104,7 +108,7 @@ def to_dataset(scans: Scans, options: Options) -> xr.Dataset:
         units=options.units or scans.units,
         quantity=options.quantity or scans.quantity,
     )
-    if scans.id_name and scans.id_name != "id":
+    if scans.id_name and scans.id_name != "id" and not scans.id_name.startswith(UNNAMED):
         data["id"].attrs["long_name"] = scans.id_name
     return data
 
@@ -148,15 +152,18 @@ def find_id_column(columns: Mapping[str, list[Cell]], chosen: str | None, where:
     if named := [name for name in filled if names_id(name)]:
         # Where a file numbers its scans as `id`, the samples have the more specific name.
         return max(named, key=lambda name: (name_key(name) == "sampleid", name_key(name) == "id"))
+    counter = None
     for position, (name, cells) in enumerate(filled.items()):
         texts = [cell_text(cell) for cell in cells]
         labels = not any(looks_numeric(text) and not text.isdecimal() for text in texts)
         words = not all(looks_numeric(text) or is_missing(text) for text in texts)
-        corner = position == 0 and (name.startswith((UNNAMED, "Unnamed: ")) or names_axis(name))
-        if corner and (words or (labels and texts[0] != "0" and texts[0] != "1")):
+        corner = position == 0 and (name.startswith((UNNAMED, "Unnamed: ")) or is_bare_label(name))
+        if corner and (words or (labels and texts[0] not in ("0", "1"))):
             return name
+        if corner and labels and texts[0] == "1" and len(set(texts)) == len(texts):
+            counter = name  # ids, unless it only counts the rows and another column has them
         coded = position == 0 and any(map(_CODE.fullmatch, texts))
         hinted = hints_at_id(name) and labels
         if (hinted or coded or (position == 0 and words)) and len(set(texts)) == len(texts):
             return name
-    return None
+    return counter

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterator, Sequence
 from itertools import batched, chain
 
 import numpy as np
 
+from bayescal.io.axis_checks import find_fault
+from bayescal.io.bulk import parse_lines
 from bayescal.io.channels import Channels
+from bayescal.io.footers import is_remark, report_skipped, without_summaries
 from bayescal.io.grid import Grid, Row
-from bayescal.io.labels import names_axis, parse_channel, quantity_in, units_in
+from bayescal.io.labels import is_bare_label, names_id, quantity_in, units_in
 from bayescal.io.layout import InColumns, find_layout
 from bayescal.io.numbers import Cell, cell_text, looks_numeric, why_not_a_number
 from bayescal.io.options import Options
 from bayescal.io.scans import Scans, column_titles, find_id_column, typed_ids
 from bayescal.io.transpose import transpose
+from bayescal.io.truncation import require_whole_ending
 from bayescal.spectra import Floats
 
-_BLOCK_VALUES = 500_000
+_BLOCK_VALUES = 1_500_000
 _MISSING_IN_SPECTRUM = {"", "na", "nan", "-nan"}
-_SUMMARY = re.compile(r"(grand )?total|sum|mean|average|median|std? ?dev|sd", re.IGNORECASE)
 
 
 def read_table(grid: Grid, options: Options) -> Iterator[Scans]:
@@ -29,10 +31,7 @@ def read_table(grid: Grid, options: Options) -> Iterator[Scans]:
     layout = find_layout(grid, options)
     if not isinstance(layout, InColumns):
         return _Table(grid, layout.header, layout.channels).blocks(options)
-    grid, lines, columns = transpose(grid, layout, options)
-    found = [parse_channel(grid.head[0][column]) for column in columns]
-    positions = np.array([channel.position for channel in found if channel])
-    channels = Channels("#", np.array(columns), positions)
+    grid, lines, channels = transpose(grid, layout, options)
     return _Table(grid, 0, channels, [line.number for line in lines]).blocks(options)
 
 
@@ -52,29 +51,31 @@ class _Table:
         self.width = self.header.width
         self.numbers = numbers or range(1, self.width + 1)
         others = sorted(set(range(self.width)) - set(self.columns))
-        self.others = column_titles({c: self._title(index, c) for c in others}, grid.name)
+        names = self._names_row(index, others)
+        titles = {c: cell_text(self.header[c]) or cell_text(names[c]) for c in others}
+        self.others = column_titles(titles, grid.name)
         self.skipped: list[Row] = []
-        self.started = False
-        self._check_axis(others)
+        self.last: Row | None = None
 
-        first = self.header[self.columns[0]]
-        corner = [self.header[0]] if names_axis(self.header[0]) else []
-        self.labels = [grid.caption, first, *corner]
+        above = [cell for row in grid.head[:index] for cell in row.cells[:4]]
+        stated = filter(is_bare_label, [self.header[0], *above])
+        self.labels = [grid.caption, self.header[self.columns[0]], *stated]
         if self.below and self._is_units_row(self.below[0]):
             self.labels.append(self.below.pop(0)[self.columns[0]])
+        self._check_axis()
 
     def blocks(self, options: Options) -> Iterator[Scans]:
-        id_name, last = None, None
-        rows = chain(self.below, self.grid.rest)
+        id_name, started = None, False
+        rows = without_summaries(self.grid, chain(self.below, self.grid.rest), self.columns[0] > 0)
         for batch in batched(rows, max(_BLOCK_VALUES // self.width, 100)):
             kept = [row for row in batch if not self._repeats_header(row)]
             kept, values, cells = self._read_quickly(kept) or self._read_carefully(kept)
             if not kept:
                 continue
             columns = {name: cells[column] for column, name in self.others.items()}
-            if not self.started:
+            if not started:
                 id_name = find_id_column(columns, options.id_column, self.grid.name)
-            self.started, last = True, kept[-1] if len(kept) > 1 or last else None
+            started, self.last = True, kept[-1]
             ids = id_name and typed_ids(columns.pop(id_name), [row.number for row in kept])
             yield Scans(
                 values,
@@ -86,13 +87,18 @@ class _Table:
                 id_name=id_name,
                 notation=self.grid.notation,
             )
-        self._finish(last)
+        self._finish()
 
-    def _title(self, index: int, column: int) -> str:
-        """A column's name. Wavelengths may have a row of their own below the other names."""
+    def _names_row(self, index: int, others: list[int]) -> Row:
+        """The other columns' names may have a row of their own, above or below the wavelengths."""
+        if self.below and others and not any(cell_text(self.header[c]) for c in others[1:]):
+            below = self.below[0]
+            alone = below.width <= self.columns[0] and not any(map(looks_numeric, below.cells))
+            if alone and any(map(names_id, below.cells)):
+                return self.below.pop(0)
         above = self.grid.head[index - 1] if index else self.header
-        fits = above.width == self.width
-        return cell_text(self.header[column]) or (cell_text(above[column]) if fits else "")
+        fits = above.width == self.width or 1 < above.width == self.columns[0] == len(others)
+        return above if fits else self.header
 
     def _lacks_corner(self) -> bool:
         """Whether the first column has no header at all, as in R's ``write.table``."""
@@ -104,26 +110,10 @@ class _Table:
         named = all(not looks_numeric(row[0]) or cell_text(row[0]).isdecimal() for row in rows)
         return possible and named and len(self.header.cells) == width
 
-    def _check_axis(self, others: list[int]) -> None:
-        grid, header, positions = self.grid, self.header, self.channels.positions
-        _, firsts = np.unique(positions, return_index=True)
-        if len(firsts) < len(positions):
-            again = np.setdiff1d(np.arange(len(positions)), firsts)[0]
-            raise ValueError(
-                f"{grid.place(header.number, self.numbers[self.columns[again]])}: the wavelength "
-                f"{positions[again]:g} appears twice. Keep one, or give the axis more decimals."
-            )
-        steps = np.abs(np.diff(positions))
-        for column in others:
-            after = int(np.searchsorted(self.columns, column))
-            if 0 < after < len(positions) and steps[after - 1] > 1.5 * np.median(steps):
-                title = cell_text(header[column])
-                filled = any(cell_text(row[column]) for row in self.below)
-                if filled and (not title or any(map(str.isdigit, title))):
-                    raise ValueError(
-                        f"{grid.place(header.number, column + 1)}: {title!r} stands where a "
-                        f"wavelength belongs, after {positions[after - 1]:g}. Correct that header."
-                    )
+    def _check_axis(self) -> None:
+        grid, header = self.grid, self.header
+        if fault := find_fault(grid, header, self.below, self.channels, self.others):
+            raise ValueError(f"{grid.place(header.number, self.numbers[fault[0]])}: {fault[1]}")
         for column in self.channels.strays:
             warnings.warn(
                 f"{grid.place(header.number, column + 1)}: {cell_text(header[column])!r} is far "
@@ -146,64 +136,32 @@ class _Table:
         return row.text == header.text if row.text else row.cells == header.cells
 
     def _read_quickly(self, rows: list[Row]) -> tuple[list[Row], Floats, dict[int, list]] | None:
-        """NumPy's parser, for a block of regular lines with nothing but numbers in the channels."""
-        first, last = self.columns[0], self.columns[-1]
-        regular = rows and rows[0].text and last - first + 1 == len(self.columns)
-        if not regular or self.skipped or self.grid.notation.mark != ".":
-            return None
-        fields = [(str(c), object) for c in range(max(self.width, len(rows[0].cells)))]
-        spectrum = ("spectrum", float, (len(self.columns),))
-        try:
-            table = np.loadtxt(
-                [row.text for row in rows],
-                dtype=[*fields[:first], spectrum, *fields[last + 1 :]],
-                delimiter=self.grid.separator.strip(" ") or None,
-                quotechar='"',
-                comments=None,
-                ndmin=1,
-            )
-        except ValueError:
-            return None
-        cells = {c: table[str(c)].tolist() for c in range(len(fields)) if not first <= c <= last}
-        beyond = (cell for c in range(self.width, len(fields)) for cell in cells[c])
-        # NumPy keeps the quotes of a cell that has a space before them.
-        quoted = (cell for column in cells.values() for cell in column if ' "' in cell[:9])
-        if len(table) != len(rows) or any(map(str.strip, beyond)) or any(quoted):
-            return None
-        return rows, np.ascontiguousarray(table["spectrum"]), cells
+        parsed = None if self.skipped else parse_lines(self.grid, rows, self.columns, self.width)
+        return parsed and (rows, *parsed)
 
     def _read_carefully(self, rows: list[Row]) -> tuple[list[Row], Floats, dict[int, list]]:
         kept: list[Row] = []
         values = np.empty((len(rows), len(self.columns)))
         for row in rows:
-            if self._is_remark(row):
+            if is_remark(row, self.width, self.last):
                 self.skipped.append(row)
                 continue
             if self.skipped:
-                self._skip_remarks(inside=self.started or bool(kept))
+                self._skip_remarks(inside=self.last is not None)
             if len(row.cells) <= self.columns[-1] or row.width > self.width:
                 raise self.grid.ragged(row, self.width)
             if len(row.cells) < self.width and self.columns[0]:
                 raise self.grid.ragged(row, self.width)  # the missing cell may be any of them
             values[len(kept)] = self._spectrum(row)
             kept.append(row)
+            self.last = row
         return kept, values[: len(kept)], {c: [row[c] for row in kept] for c in self.others}
-
-    def _is_remark(self, row: Row) -> bool:
-        """Whether a row is a few words, such as a footer, rather than a sample."""
-        if 2 * row.width > self.width and row.width > 2:
-            return False
-        words = [cell for cell in row.cells if cell_text(cell)]
-        return str(row).startswith("#") or not any(map(looks_numeric, words))
 
     def _skip_remarks(self, inside: bool) -> None:
         for row in self.skipped:
             if inside and len(row.cells) < self.width and not str(row).startswith("#"):
                 raise self.grid.ragged(row, self.width)
-            warnings.warn(
-                f"Skipped {self.grid.place(row.number)}, which holds no spectrum: {str(row)!r}.",
-                stacklevel=2,
-            )
+        report_skipped(self.grid, self.skipped)
         self.skipped = []
 
     def _spectrum(self, row: Row) -> list[float]:
@@ -228,15 +186,15 @@ class _Table:
             f"{cell_text(self.header[column])}): {why_not_a_number(cell)}"
         )
 
-    def _finish(self, last: Row | None) -> None:
-        if not self.started:
+    def _finish(self) -> None:
+        last = self.last
+        if last is None:
             raise ValueError(
                 f"{self.grid.name} has a header but no spectra below it. Export it again."
             )
         self._skip_remarks(inside=False)
-        label = last and next(filter(None, (cell_text(last[c]) for c in self.others)), "")
-        if last and label and _SUMMARY.fullmatch(label.rstrip(":")):
-            raise ValueError(
-                f"{self.grid.place(last.number)} is labelled {label!r}, like a summary of the "
-                "other spectra. Delete it, or rename it if it is a sample."
-            )
+        column = len(last.cells) - 1
+        peers = [row[column] for row in self.below if row is not last]
+        if column == self.columns[-1]:
+            peers += [last[other] for other in self.columns[-100:-1]]
+        require_whole_ending(self.grid, last, peers)

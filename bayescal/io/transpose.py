@@ -5,17 +5,29 @@ from __future__ import annotations
 import warnings
 from dataclasses import replace
 
+import numpy as np
+
+from bayescal.io.channels import Channels
+from bayescal.io.footers import report_skipped
 from bayescal.io.grid import Grid, Row
-from bayescal.io.labels import names_axis, names_id, parse_channel, quantity_in, units_in
+from bayescal.io.labels import (
+    names_auxiliary,
+    names_axis,
+    names_id,
+    parse_channel,
+    quantity_in,
+    units_in,
+)
 from bayescal.io.layout import InColumns
 from bayescal.io.numbers import Cell, cell_text, looks_numeric
 from bayescal.io.options import Options, choose
+from bayescal.io.truncation import require_whole_ending
 
 
-def transpose(grid: Grid, layout: InColumns, options: Options) -> tuple[Grid, list[Row], range]:
-    """The grid turned over, the rows that became its columns, and those that are channels."""
+def transpose(grid: Grid, layout: InColumns, options: Options) -> tuple[Grid, list[Row], Channels]:
+    """The grid turned over, the rows that became its columns, and its channels."""
     axis = layout.axis
-    above, (body, below) = grid.head[: layout.first], _body(grid, layout)
+    above, (body, positions, below) = grid.head[: layout.first], _body(grid, layout)
     width = max(row.width for row in body)
     if above and names_axis(above[-1][axis]) and 1 < above[-1].width < width and not axis:
         raise ValueError(
@@ -27,13 +39,14 @@ def transpose(grid: Grid, layout: InColumns, options: Options) -> tuple[Grid, li
     words = [row[c] for row in titles for c in (axis, *columns)] or [*map(str, above[-1:])]
     words = [word for word in words if quantity_in(word) or units_in(word)]
 
-    # A lone spectrum takes its id from the file's name: its title only says what was measured.
-    described = titles + [row for row in below if row.width == width] if len(columns) > 1 else []
-    for row in below:
-        if row not in described:
-            warnings.warn(f"Skipped {grid.place(row.number)}: {str(row)!r}.", stacklevel=2)
+    described = titles + [row for row in below if row.width == width]
+    if len(columns) == 1 and not any(names_id(row[axis]) for row in titles):
+        described = []  # its title only says what was measured, and the file's name is its id
+    elif titles and _says_only_the_quantity(titles[0], columns):
+        described[:1] = _names_above(above[: -len(titles)], columns, axis, width)
+    report_skipped(grid, [row for row in below if row not in described])
     names: list[Cell] = [row[axis] for row in described]
-    if described and not any(map(names_id, names)):
+    if described and described[0].number < body[0].number and not any(map(names_id, names)):
         names[0] = "id"
     rows = described + body
     header = Row(axis + 1, names + [row[axis] for row in body])
@@ -41,13 +54,29 @@ def transpose(grid: Grid, layout: InColumns, options: Options) -> tuple[Grid, li
     turned = replace(
         grid, head=[header], rest=iter(spectra), transposed=True, caption=" ".join(map(str, words))
     )
-    return turned, rows, range(len(described), len(rows))
+    return turned, rows, Channels("#", np.arange(len(described), len(rows)), np.array(positions))
 
 
-def _body(grid: Grid, layout: InColumns) -> tuple[list[Row], list[Row]]:
-    """The rows with a wavelength, and the rows after them."""
+def _says_only_the_quantity(title: Row, columns: list[int]) -> bool:
+    return len({cell_text(title[c]) for c in columns}) == 1 and bool(quantity_in(title[columns[0]]))
+
+
+def _names_above(above: list[Row], columns: list[int], axis: int, width: int) -> list[Row]:
+    """The row of ids, if there is one. Where columns come in x, y pairs, each id is over its x."""
+    if not above:
+        return []
+    cells: list[Cell] = [""] * width
+    for column in columns:
+        own = cell_text(above[-1][column])
+        cells[column] = own or ("" if column - 1 in columns else cell_text(above[-1][column - 1]))
+    cells[axis] = "id"
+    return [Row(above[-1].number, cells)] if all(cells[c] for c in columns) else []
+
+
+def _body(grid: Grid, layout: InColumns) -> tuple[list[Row], list[float], list[Row]]:
+    """The rows with a wavelength, their wavelengths, and the rows after them."""
     rows = [*grid.head[layout.first :], *grid.rest]
-    channels = [parse_channel(row[layout.axis]) for row in rows]
+    channels = [parse_channel(row[layout.axis], grid.notation.mark) for row in rows]
     family = channels[0] and channels[0].family
     labelled = [channel is not None and channel.family == family for channel in channels]
     end = len(rows) - labelled[::-1].index(True)
@@ -63,7 +92,8 @@ def _body(grid: Grid, layout: InColumns) -> tuple[list[Row], list[Row]]:
     for row in rows[end:]:
         if not cell_text(row[layout.axis]) and any(map(looks_numeric, row.cells)):
             raise ValueError(f"{grid.place(row.number)} has values but no wavelength. Add it.")
-    return rows[:end], rows[end:]
+    require_whole_ending(grid, rows[end - 1], (row.cells[-1] for row in rows[: end - 1]))
+    return rows[:end], [channel.position for channel in channels[:end] if channel], rows[end:]
 
 
 def _titles(above: list[Row], axis: int, width: int) -> list[Row]:
@@ -106,12 +136,17 @@ def _spectrum_columns(
             )
     if not columns:
         raise ValueError(f"{grid.name} has wavelengths but no values. Export it again.")
-    quantities = {column: quantity_in(names[column]) for column in columns}
-    if len(set(quantities.values())) < 2 or not all(quantities.values()):
-        return columns
-    # The columns are one scan as several quantities, as NIRscan writes beside its raw signals.
-    if options.block is None:
-        columns = [column for column in columns if quantities[column] != "intensity"]
-    choices = {names[column]: f"column {column + 1}" for column in columns}
+    return _without_auxiliaries(grid, {column: names[column] for column in columns}, options)
+
+
+def _without_auxiliaries(grid: Grid, names: dict[int, str], options: Options) -> list[int]:
+    """Where the columns are one scan, as several quantities or beside its raw signals, its own."""
+    kinds = {column: quantity_in(name) for column, name in names.items()}
+    computed = [column for column in names if kinds[column] and not names_auxiliary(names[column])]
+    distinct = {kinds[column] or name.casefold() for column, name in names.items()}
+    if len(distinct) < 2 or not all(c in computed or names_auxiliary(names[c]) for c in names):
+        return list(names)
+    candidates = computed if computed and options.block is None else list(names)
+    choices = {names[column]: f"column {column + 1}" for column in candidates}
     chosen = choose(grid.name, choices, options.block, "block")
-    return [column for column in columns if names[column] == chosen]
+    return [column for column in candidates if names[column] == chosen]

@@ -47,7 +47,7 @@ def prediction_table(predictions: xr.Dataset | Mapping[str, xr.Dataset]) -> pd.D
         )
     has_ids = "id" in result.coords
     table = {"id": result["id" if has_ids else SAMPLE].values}
-    texts = [name for name in column_names(result) if result[name].dtype == object]
+    texts = [name for name in column_names(result) if result[name].dtype.kind in "Oi"]
     # Row numbers alone would not tell a reader which sample is which.
     beside = ["file"] if "file" in texts else [] if has_ids else texts[:1]
     return pd.DataFrame(table | {name: result[name].values for name in (*beside, *result)})

@@ -9,9 +9,8 @@ import xarray as xr
 
 import bayescal as bc
 from bayescal.cli import COMMANDS, main
-from bayescal.cli import predict as predict_module
+from bayescal.io import cubes, select_rows, write_table
 from bayescal.io import read as read_module
-from bayescal.io import select_rows, write_table
 from bayescal.io import table as table_module
 
 FIT = "fit data.csv -t nitrogen -o model.nc --model plsr"
@@ -84,8 +83,11 @@ def test_a_resaved_table_gives_identical_predictions(frame, model):
 
 
 def test_several_targets_share_one_table(frame, capsys):
+    assert run("fit data.csv -t year -o m.nc --model plsr") == 0
     assert run("fit data.csv -t nitrogen,crude_protein -o m.nc --model plsr") == 0
     capsys.readouterr()
+    assert run("inspect m.nc") == 0
+    assert capsys.readouterr().out.count("PLSR calibration of") == 2
     assert run("predict m.nc data.csv --upper nitrogen=3") == 0
     table = pd.read_csv(io.StringIO(capsys.readouterr().out))
     model, spectra = bc.load("m.nitrogen.nc"), bc.read_spectra("data.csv").spectra
@@ -119,7 +121,7 @@ def test_a_flagged_spectrum_is_named_on_the_console(frame, model, capsys):
 
 
 def test_a_cube_gives_maps_with_its_mask(frame, model, monkeypatch):
-    monkeypatch.setattr(predict_module, "_SLAB_VALUES", 1)
+    monkeypatch.setattr(cubes, "_SLAB_VALUES", 80)
     spectra = bc.read_spectra("data.csv").spectra[:20]
     pixels = spectra.values.reshape(4, 5, -1).copy()
     pixels[1], pixels[2, 3] = np.nan, np.nan
@@ -131,6 +133,32 @@ def test_a_cube_gives_maps_with_its_mask(frame, model, monkeypatch):
     np.testing.assert_allclose(maps.estimate, expected)
     np.testing.assert_array_equal(maps.probability.isnull(), np.isnan(expected))
     assert list(maps.y) == coords["y"]
+    assert maps.out_of_domain.dtype == bool
+    assert (maps.decision.values[1] == "").all()
+
+
+def test_a_cube_may_have_its_bands_first_and_in_micrometres(frame, model):
+    spectra = bc.read_spectra("data.csv").spectra[:12]
+    coords = {
+        "wavelength": ("band", spectra.wavelength.values / 1000, {"units": "micrometers"}),
+        "time": pd.date_range("2024-01-01", periods=2),
+        "depth": (("y", "x"), np.ones((2, 3))),
+    }
+    bands = spectra.values.T.reshape(-1, 2, 2, 3)
+    xr.DataArray(bands, coords, ("band", "time", "y", "x"), "image").to_netcdf("cube.nc")
+    assert run("predict model.nc cube.nc -o maps.nc") == 0
+    maps = xr.load_dataset("maps.nc")
+    np.testing.assert_allclose(maps.estimate, model.predict(spectra).reshape(2, 2, 3))
+    assert set(maps.coords) == {"time", "depth"}
+    assert maps.indexes["time"].equals(coords["time"])
+
+
+def test_a_table_of_predictions_as_netcdf(frame, model):
+    frame.rename(columns={"crude protein": "protein g/kg"}).to_csv("data.csv", index=False)
+    assert run("predict model.nc data.csv -o out.nc") == 0
+    result = xr.load_dataset("out.nc")
+    np.testing.assert_allclose(result.estimate, model.predict(bc.read_spectra("data.csv").spectra))
+    assert list(result.id.values) == list(frame.id)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +167,8 @@ def test_a_cube_gives_maps_with_its_mask(frame, model, monkeypatch):
         ("fit data.csv -t nitrogn -o model.nc", "Did you mean 'nitrogen'?"),
         ("fit absent.csv -t nitrogen -o model.nc", "absent.csv was not found"),
         ("fit data.csv -t nitrogen -o ./data.csv", "is an input"),
+        ("fit data.csv -t nitrogen,year -o data.csv", "is an input"),
+        ("fit data.csv -t nitrogen -o out.csv", "not a model file"),
         ("fit data.csv -t nitrogen -o nowhere/m.nc", "no folder"),
         (f"{FIT} --kernel rbf", "does not take --kernel"),
         (f"{FIT} --preprocess smooth", "no step 'smooth'"),

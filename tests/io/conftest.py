@@ -7,7 +7,7 @@ import pytest
 import xlsxwriter
 
 import bayescal as bc
-from bayescal.io import reference
+from bayescal.io import bulk, reference
 
 
 class Table:
@@ -64,6 +64,9 @@ def make_table(tmp_path):
     return lambda **size: Table(tmp_path, **size)
 
 
-@pytest.fixture
-def table(make_table):
+@pytest.fixture(params=["by cell", "in bulk"])
+def table(make_table, request, monkeypatch):
+    """Every small table is also read as a large one would be."""
+    if request.param == "in bulk":
+        monkeypatch.setattr(bulk, "_FEWEST_VALUES", 0)
     return make_table()

@@ -31,6 +31,24 @@ def test_jcamp_is_scaled_and_labelled(tmp_path):
     assert (data.wavelength.units, data.spectra.quantity) == ("cm-1", "transmittance")
 
 
+@pytest.mark.parametrize("linked", [False, True])
+def test_every_jcamp_block_is_read_with_its_id_and_constituents(tmp_path, linked):
+    first = JCAMP.replace("leaf", "007").replace("##NPOINTS=6", "##N POINTS= 6 $$ six")
+    second = JCAMP.replace("0.01", "0.02").replace("50 60", "50 60 $$ checked")
+    values = "##CONCENTRATIONS= (NCU)\n(<Fat>, {}, %)\n(Dry matter,88)\n##XUNITS"
+    text = first.replace("##XUNITS", values.format(4.5)) + second.replace(
+        "##XUNITS", values.format(6)
+    )
+    if linked:
+        text = f"##TITLE=all\n##JCAMP-DX=4.24\n##DATA TYPE=LINK\n{text}##END=\n"
+    (tmp_path / "a.jdx").write_text(text)
+    data = bc.read_spectra(tmp_path / "a.jdx")
+    np.testing.assert_allclose(data.spectra, np.outer([0.1, 0.2], range(1, 7)))
+    assert list(data.id.values) == ["007", "leaf"]
+    assert list(data.Fat) == [4.5, 6]
+    assert list(data["Dry matter"]) == [88, 88]
+
+
 @pytest.mark.parametrize("text", [JCAMP[:-9], JCAMP.replace("4006 40 50 60\n", "")])
 def test_truncated_jcamp_is_refused(tmp_path, text):
     (tmp_path / "a.jdx").write_text(text)
@@ -88,7 +106,7 @@ def test_real_files_match_other_readers(shared):
     ("name", "block", "shape", "column"),
     [
         ("opus/BF_lo_01_soil_cal.1", "a_2", (1, 1716), "name"),
-        ("jcamp/compound.jdx", "2", (2, 3951), "name"),
+        ("jcamp/compound.jdx", "2", (2, 3951), "id"),
         ("mat/corn.mat", "mp5spec", (80, 700), "Protein"),
         ("mat/NITSingleSeed.MAT", "Calibration_X", (415, 100), "Calibration_Y"),
     ],

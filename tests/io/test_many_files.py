@@ -115,3 +115,42 @@ def test_several_sheets_of_spectra_need_a_choice(table):
     with pytest.raises(ValueError, match="'2023'.*'2024'.*sheet="):
         bc.read_spectra(path)
     table.check(bc.read_spectra(path, sheet="2024"))
+
+
+def test_companion_files_and_pictures_are_not_broken_scans(table, scans):
+    for label in table.ids:
+        (scans / f"{label}.dat").write_bytes(bytes(range(256)) * 4)
+    (scans / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(64))
+    with pytest.warns(UserWarning, match="no spectra: s1.dat"):
+        table.check(bc.read_spectra(scans), protein=False)
+
+
+def test_namesakes_in_other_folders_are_not_replicates(table, scans):
+    for folder, label in (("wheat", "s1"), ("rye", "s2")):
+        (scans / folder).mkdir()
+        (scans / f"{label}.csv").rename(scans / folder / "scan.csv")
+    lab = pd.DataFrame({"id": ["wheat/scan", "rye/scan"], "protein": [12.0, 9.0]})
+    data = bc.read_spectra(scans / "*" / "*.csv", references=lab)
+    assert dict(zip(data.id.values, data.protein.values, strict=True)) == dict(lab.values)
+    with pytest.warns(UserWarning, match="subfolders"):
+        assert bc.read_spectra(scans).sizes["sample_id"] == 10
+
+
+def test_samples_numbered_in_the_suffix_are_not_replicates(table, scans):
+    for number, label in enumerate(table.ids):
+        table.ids[number] = f"leaf.{number:03}"
+        (scans / f"{label}.csv").rename(scans / table.ids[number])
+    table.check(bc.read_spectra(scans), protein=False)
+
+
+def test_one_row_does_not_make_the_operator_an_id(table):
+    header = ["Operator", *table.rows[0][1:]]
+    files = [table.save([header, ["Ann", *row[1:]]], f"{row[0]}.csv") for row in table.rows[1:]]
+    table.check(bc.read_spectra(files))
+
+
+def test_a_column_that_both_tables_have_is_joined_on_and_not_the_order(table):
+    codes = [str(9000 + 37 * i % 12) for i in range(12)]
+    rows = [[code, *row[2:]] for code, row in zip(["Barcode", *codes], table.rows, strict=True)]
+    lab = [["barcode", "protein"], *list(zip(codes, table.protein, strict=True))[::-1]]
+    table.check(bc.read_spectra(table.save(rows), references=table.save(lab, "l.csv")), ids=False)

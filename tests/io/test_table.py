@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayescal as bc
-from bayescal.io import iter_spectra, limits, reference, select_rows
+from bayescal.io import bulk, iter_spectra, limits, reference, select_rows
 from bayescal.io import read as read_module
 from bayescal.io import table as table_module
 
@@ -23,7 +23,8 @@ def turned(rows):
 
 @pytest.mark.filterwarnings("ignore:Skipped")
 @pytest.mark.parametrize("seed", range(150))
-def test_any_ordinary_resaving_reads_the_same(make_table, seed):
+def test_any_ordinary_resaving_reads_the_same(make_table, seed, monkeypatch):
+    monkeypatch.setattr(bulk, "_FEWEST_VALUES", 10**9 * (seed % 2))
     rng = np.random.default_rng(seed)
     table = make_table(n_rows=pick(rng, [2, 7, 40]), n_channels=pick(rng, [12, 60]), seed=seed)
     table.ids = [pick(rng, ["{}", "é{}", "lot {}, b"]).format(label) for label in table.ids]
@@ -205,11 +206,25 @@ def test_a_mistyped_wavelength_is_named(table, column, header, message):
         bc.read_spectra(table.save())
 
 
-def test_a_footer_is_reported_and_a_summary_row_is_refused(table):
-    with pytest.warns(UserWarning, match="line 14.*more lines"):
-        table.check(bc.read_spectra(table.save([*table.rows, ["[7 more lines]"]])))
-    with pytest.raises(ValueError, match="line 14 is labelled 'Mean'"):
-        bc.read_spectra(table.save([*table.rows, ["Mean", *table.rows[1][1:]]]))
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        [["[7 more lines]"]],
+        [["Total samples:", "12"]],
+        [["Exported", "2024"], ["by hand"]],
+        [["Mean", *["0.5"] * 25], ["SD", *["0.1"] * 25]],
+    ],
+)
+def test_a_footer_or_summary_is_skipped_and_reported(table, name, footer):
+    with pytest.warns(UserWarning, match="Skipped .*(line|row) 14"):
+        table.check(bc.read_spectra(table.save(table.rows + footer, name)))
+
+
+def test_samples_may_be_named_like_summaries(table):
+    for row, label in ((3, "Max"), (11, "Total mixed ration"), (12, "SD")):
+        table.rows[row][0] = table.ids[row - 1] = label
+    table.check(bc.read_spectra(table.save()))
 
 
 def test_a_repeated_header_is_not_a_spectrum(table):

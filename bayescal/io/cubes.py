@@ -1,0 +1,53 @@
+"""Read an image cube, and write its maps, a slab at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from itertools import product
+
+import numpy as np
+import xarray as xr
+
+from bayescal.files import PathLike, atomic_path
+from bayescal.io.netcdf import with_netcdf_names
+from bayescal.spectra import WAVELENGTH
+
+Region = tuple[slice, ...]
+
+_SLAB_VALUES = 4_000_000
+
+
+def slabs(cube: xr.DataArray) -> list[Region]:
+    """Regions of a bounded size that cover a cube whose wavelengths are last."""
+    steps = [max(_SLAB_VALUES // math.prod(cube.shape[d + 1 :]), 1) for d in range(cube.ndim - 1)]
+    cuts = (
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(cube.shape, steps, strict=False)
+    )
+    return list(product(*cuts))
+
+
+def write_maps(
+    cube: xr.DataArray, parts: Iterable[tuple[Region, xr.Dataset]], path: PathLike
+) -> None:
+    """Write the maps of each region of a cube as they come, with the cube's coordinates."""
+    import h5netcdf
+    import h5py
+
+    frame = cube.isel({WAVELENGTH: 0}, drop=True)
+    with atomic_path(path) as draft:
+        frame.coords.to_dataset().drop_encoding().to_netcdf(draft, engine="h5netcdf")
+        with h5netcdf.File(draft, "a") as file:
+            for dim in set(frame.dims) - set(file.dimensions):
+                file.dimensions[dim] = frame.sizes[dim]
+            for region, maps in parts:
+                file.attrs.update(maps.attrs)
+                for name, variable in with_netcdf_names(maps).data_vars.items():
+                    values, attrs = variable.values, dict(variable.attrs)
+                    if values.dtype == bool:  # netCDF has no such type; this is xarray's form of it
+                        values, attrs = values.astype(np.int8), attrs | {"dtype": "bool"}
+                    if name not in file.variables:
+                        dtype = h5py.string_dtype() if values.dtype == object else values.dtype
+                        file.create_variable(name, frame.dims, dtype).attrs.update(attrs)
+                    file.variables[name][region] = values

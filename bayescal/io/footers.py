@@ -1,0 +1,64 @@
+"""Tell the summaries and remarks that people put below a table from its samples."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+from bayescal.io.grid import Grid, Row
+from bayescal.io.numbers import cell_text, looks_numeric
+
+_SUMMARY_WORD = (
+    r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|count|std?\.? ?dev\.?"
+    r"|summe|gesamt|mittelwert|moyenne|promedio"
+)
+_SUMMARY = re.compile(rf"({_SUMMARY_WORD}):?", re.IGNORECASE)
+# Too much like ids to count unless they follow another summary.
+_SPREAD = re.compile(r"sd|std|se|cv|n|range", re.IGNORECASE)
+_FOOTNOTE = re.compile(rf"#.*|.*:|({_SUMMARY_WORD}|rows|page|exported|printed)\b.*", re.IGNORECASE)
+
+
+def without_summaries(grid: Grid, rows: Iterable[Row], labelled: bool) -> Iterator[Row]:
+    """The rows, short of any at the end that are labelled as a total, a mean or the like."""
+    held: list[Row] = []
+    given: set[str] = set()
+    for index, row in enumerate(rows):
+        label = row.label() if labelled else ""
+        summary = _SUMMARY.fullmatch(label) or (held and _SPREAD.fullmatch(label))
+        if summary and index and label not in given:
+            held.append(row)
+            continue
+        if held or summary:
+            given |= {label, *(other.label() for other in held)}
+            yield from held
+            held = []
+        yield row
+    report_skipped(grid, held, "a summary of the others")
+
+
+def is_remark(row: Row, width: int, previous: Row | None) -> bool:
+    """Whether a row is a few words, such as a footer, rather than a sample that was cut short."""
+    if 2 * row.width > width and row.width > 2:
+        return False
+    if is_footnote(row):
+        return True
+    if previous and len(row.cells) < width and _shape(row.label()) == _shape(previous.label()):
+        return False
+    return not any(map(looks_numeric, filter(cell_text, row.cells)))
+
+
+def is_footnote(row: Row) -> bool:
+    """Whether a row begins as a comment or a footer does, such as ``Total samples: 24``."""
+    return bool(_FOOTNOTE.fullmatch(row.label()))
+
+
+def report_skipped(grid: Grid, rows: Sequence[Row], what: str = "not a spectrum") -> None:
+    if rows:
+        more = f" and {len(rows) - 1} more like it" if len(rows) > 1 else ""
+        place = grid.place(rows[0].number)
+        warnings.warn(f"Skipped {place} ({str(rows[0])!r}){more}: {what}.", stacklevel=2)
+
+
+def _shape(label: str) -> str:
+    return re.sub(r"[\d\W_]+", "", label)
