@@ -27,7 +27,7 @@ _SMALL_CALIBRATION = 60
 _LEAST_FOR_STUDIES = 20
 _CHOSEN = (
     "The preprocessing is what PLSR's cross-validation prefers on the calibration samples; "
-    "--preprocess sets it instead. AutoGPR always chooses its own."
+    "--preprocess sets it instead."
 )
 
 
@@ -91,23 +91,26 @@ def run(args: argparse.Namespace) -> None:
     from bayescal.io import column
     from bayescal.models.samples import collect_samples
 
+    if args.n_splits < 1:
+        raise ValueError(f"--n-splits is {args.n_splits}. Give 1 or more, or use --studies none.")
     steps = parse_steps(args.preprocess)
-    data = _referenced(options.read(args.data, args), args)
-    calibration, validation, how = _divide(data, args)
+    notes: list[str] = []
+    data = _read(args.data, args, notes)
+    calibration, validation, how = _divide(data, args, notes)
     scored = calibration if validation is None else validation
     by = [column(scored, name) for name in args.by or ()]
-    templates, notes = _models(args, steps, calibration.sizes["sample_id"])
+    templates = _models(args, steps, calibration.sizes["sample_id"], notes)
 
     X, y, marks = _arguments(calibration, args)
     models = templates
     if steps is None:
         models = with_chosen_preprocessing(templates, X, y, **marks, random_state=args.seed)
-        notes.append(_CHOSEN)
+        if set(models) != {"AutoGPR"}:
+            notes.append(_CHOSEN)
     samples = collect_samples(X, y, **marks)
     models = {name: model.fit_samples(samples) for name, model in models.items()}
     for note in dict.fromkeys(note for model in models.values() for note in model.notes_):
-        print(f"Calibration set: {note}")
-        notes.append(f"Calibration set: {note}")
+        _tell(f"Calibration set: {note}", notes)
     if validation is None:
         comparison = bc.compare(models, by=by)
     else:
@@ -131,29 +134,39 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {' and '.join(filter(None, [args.output, args.results]))}.")
 
 
-def _referenced(data: xr.Dataset, args: argparse.Namespace) -> xr.Dataset:
+def _tell(note: str, notes: list[str]) -> None:
+    """What bears on the result goes both to the terminal and on the page."""
+    print(note)
+    notes.append(note)
+
+
+def _read(paths: list[str], args: argparse.Namespace, notes: list[str]) -> xr.Dataset:
     """The rows with a reference, so that a split's shares are shares of those."""
     from bayescal.io import reference
 
+    data = options.read(paths, args)
     known = reference(data, args.target).notnull().values
     if not known.any():
-        raise ValueError(f"No row has a value of {args.target}. Check the column.")
+        raise ValueError(
+            f"No row of {_names(paths)} has a value of {args.target}. Check the column."
+        )
     if not known.all():
-        print(f"Left out {(~known).sum()} row(s) with no {args.target}.")
+        _tell(f"Left out {(~known).sum()} row(s) with no {args.target}.", notes)
     return data.isel(sample_id=known)
 
 
 def _divide(
-    data: xr.Dataset, args: argparse.Namespace
+    data: xr.Dataset, args: argparse.Namespace, notes: list[str]
 ) -> tuple[xr.Dataset, xr.Dataset | None, str]:
     """The calibration set, the validation set if there is one, and how they came about."""
     from bayescal.io import column, select_rows
+    from bayescal.repeats import blank
 
     method = args.split or "random"
     if args.n_calibration is not None and (args.validation or method not in _SPLIT_METHODS):
         raise ValueError("--n-calibration has no use with your own split. Leave it out.")
     if args.validation:
-        validation = _referenced(options.read(args.validation, args), args)
+        validation = _read(args.validation, args, notes)
         return data, validation, f"validated on {_names(args.validation)}"
     if method == _CROSS_VALIDATION:
         return data, None, "compared by cross-validation"
@@ -177,28 +190,42 @@ def _divide(
     if validation.sizes["sample_id"] == data.sizes["sample_id"]:
         raise ValueError(f"Every row has {method}, which leaves none to calibrate on.")
     calibration = data.drop_sel(sample_id=validation.sample_id)
+    if args.replicates:
+        # A fitted model does not keep these marks, so compare could not notice the overlap.
+        marks = column(data, args.replicates)
+        shared = marks.isin(column(calibration, args.replicates).values).values
+        shared = (shared & ~blank(marks.values))[data.sample_id.isin(validation.sample_id)]
+        if shared.all():
+            raise ValueError(
+                f"Every row with {method} shares its {args.replicates} with a calibration row, "
+                "so none is an independent test. Choose another split."
+            )
+        if shared.any():
+            what = f"{shared.sum()} validation row(s) whose {args.replicates}"
+            _tell(f"Left out {what} is also in the calibration set.", notes)
+            validation = validation.isel(sample_id=~shared)
     return calibration, validation, f"validated on the rows with {method}"
 
 
 def _models(
-    args: argparse.Namespace, steps: list[Any] | None, n_samples: int
-) -> tuple[dict[str, Any], list[str]]:
+    args: argparse.Namespace, steps: list[Any] | None, n_samples: int, notes: list[str]
+) -> dict[str, Any]:
     names = [name.strip().lower().replace("-", "") for name in args.models.split(",") if name]
     if unknown := [name for name in names if name not in MODELS]:
         raise ValueError(f"--models has no {unknown[0]!r}. Choose from {', '.join(MODELS)}.")
-    notes = []
     if not names:
         names = list(_DEFAULT_MODELS)
         if n_samples > _MAX_LSSVM_SAMPLES:
             names.remove("lssvm")
             notes.append("LS-SVM is slow on so many samples. Name it in --models to include it.")
-    models = {
+    if "auto" in names and (steps is not None or len(names) > 1):
+        notes.append("AutoGPR takes the spectra as they are, and chooses its own preprocessing.")
+    return {
         "LS-SVM" if name == "lssvm" else MODELS[name]: getattr(bc, MODELS[name])(
             preprocess=None if name == "auto" else steps, random_state=args.seed
         )
         for name in names
     }
-    return models, notes
 
 
 def _arguments(
@@ -233,6 +260,8 @@ def _studies(
     gpr = models.get("GPR")
     if args.studies == "quick":
         size = size if args.n_calibration else min(size, _QUICK_CALIBRATION)
+        if "AutoGPR" in models:
+            notes.append("The studies leave out AutoGPR, to save time. --studies full includes it.")
         models = {name: model for name, model in models.items() if not name.endswith("GPR")}
         if gpr is not None:
             models["GPR (MAP)"] = clone(gpr).set_params(inference="map")
@@ -244,13 +273,16 @@ def _studies(
         "n_jobs": args.jobs,
         "random_state": args.seed,
     }
-    studies = {
-        "repeated_splits": bc.repeated_splits(models, X, y, n_calibration=size, **shared),
-        "learning_curve": bc.learning_curve(models, X, y, n_calibration=size, **shared),
-    }
+    plan = {"repeated_splits": (models, size), "learning_curve": (models, size)}
     if gpr is not None:
-        small = min(size, _SMALL_CALIBRATION)
-        studies["inference_study"] = bc.inference_study(gpr, X, y, n_calibration=small, **shared)
+        plan["inference_study"] = (gpr, min(size, _SMALL_CALIBRATION))
+    studies = {}
+    for name, (subject, n_calibration) in plan.items():
+        try:
+            studies[name] = getattr(bc, name)(subject, X, y, n_calibration=n_calibration, **shared)
+        except ValueError as error:
+            # A small subset may not calibrate where the whole set did. The comparison stands.
+            _tell(f"No {name.replace('_', ' ')}, since one of its fits failed: {error}", notes)
     return studies
 
 

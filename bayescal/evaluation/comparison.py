@@ -193,9 +193,6 @@ def _levels(column: np.ndarray) -> dict[str, np.ndarray]:
     else:
         codes, levels = pd.factorize(values, sort=True)
         order = np.arange(len(levels))
-    rows = {
-        f"{levels[code]:.12g}" if isinstance(levels[code], float) else str(levels[code]): codes
-        == code
-        for code in order
-    }
+    names = [f"{level:.12g}" if isinstance(level, float) else str(level) for level in levels]
+    rows = {names[code]: codes == code for code in order}
     return rows | ({"(empty)": empty} if empty.any() else {})

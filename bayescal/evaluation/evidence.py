@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayescal.evaluation.forecasts import forecast, pointwise
+from bayescal.evaluation.forecasts import forecast, last_step, pointwise
 from bayescal.evaluation.paired import MIN_SAMPLES
 from bayescal.evaluation.scored import Scored
 from bayescal.evaluation.validation_set import (
@@ -22,6 +22,9 @@ from bayescal.evaluation.verdict import in_words
 from bayescal.models.base import Calibration
 from bayescal.models.samples import Samples
 from bayescal.spectra import SAMPLE, listing, per_row
+
+#: The models that know their own samples, each with the validation set as it reaches them.
+_Calibrations = dict[str, tuple[Calibration, ValidationSet]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +46,9 @@ def from_validation_set(
 ) -> Evidence:
     """Each model's predictions of the validation samples. ``keep`` keeps those it has seen."""
     validation = collect_validation(X, y, replicates)
-    calibrations = {name: m for name, m in models.items() if isinstance(m, Calibration)}
-    for model in calibrations.values():
-        model._require_fitted()
+    calibrations = _calibrations(models, validation)
     notes, caveats = list(validation.notes), []
-    seen = {name: seen_in_calibration(model, validation) for name, model in calibrations.items()}
+    seen = {name: seen_in_calibration(*found) for name, found in calibrations.items()}
     if owners := [name for name, rows in seen.items() if rows.any()]:
         rows = np.any(list(seen.values()), axis=0)
         found = (
@@ -60,10 +61,10 @@ def from_validation_set(
             caveats.append(f"This is not an independent test: {found}, which flatters a model.")
         else:
             notes.append(f"{found}, and were left out: {listing(validation.ids[rows])}.")
-            validation = fresh
-    notes += _unlabeled_notes(calibrations, validation)
+            validation, calibrations = fresh, _calibrations(models, fresh)
+    notes += _unlabeled_notes(calibrations)
     target, units = validation.target, validation.units
-    for name, model in calibrations.items():
+    for name, (model, _) in calibrations.items():
         own = model.samples_
         if target == "y":
             target = own.target
@@ -83,17 +84,21 @@ def from_validation_set(
     return Evidence(scored, validation.ids, columns, "validation", target, units, notes, caveats)
 
 
-def _unlabeled_notes(models: dict[str, Calibration], validation: ValidationSet) -> list[str]:
-    used = {
-        name: model.used_as_unlabeled(validation.spectra)
-        for name, model in models.items()
-        if hasattr(model, "used_as_unlabeled")
-    }
+def _calibrations(models: dict[str, Any], validation: ValidationSet) -> _Calibrations:
+    steps = {name: last_step(model, validation) for name, model in models.items()}
+    ours = {name: step for name, step in steps.items() if isinstance(step[0], Calibration)}
+    for model, _ in ours.values():
+        model._require_fitted()
+    return ours
+
+
+def _unlabeled_notes(calibrations: _Calibrations) -> list[str]:
     return [
         f"{name} used {rows.sum()} of the validation spectra as unlabeled data, so its error here "
         f"may not hold for new spectra: {listing(validation.ids[rows])}."
-        for name, rows in used.items()
-        if rows.any()
+        for name, (model, validation) in calibrations.items()
+        if hasattr(model, "used_as_unlabeled")
+        and (rows := model.used_as_unlabeled(validation.spectra)).any()
     ]
 
 

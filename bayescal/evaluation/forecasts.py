@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,11 @@ def forecast(name: str, model: Any, validation: ValidationSet) -> Mixture | Floa
     """A distribution, draws of shape (draws, rows), or point predictions of shape (rows,)."""
     if isinstance(model, xr.DataTree | xr.Dataset) or "draw" in getattr(model, "dims", ()):
         return _draws(name, model, validation)
-    X = validation.spectra
-    if isinstance(model, Pipeline) and hasattr(model[-1], "distribution"):
-        X, model = (model[:-1].transform(X) if len(model) > 1 else X), model[-1]
+    model, validation = last_step(model, validation)
     if hasattr(model, "distribution"):
-        return model.distribution(X)
+        return model.distribution(validation.spectra)
     if hasattr(model, "predict"):
-        values = np.asarray(model.predict(X), dtype=float).reshape(len(validation.rows))
+        values = np.asarray(model.predict(validation.spectra), float).reshape(len(validation.rows))
     elif np.ndim(model) == 1:
         values = per_row(model, validation.labels, f"predictions of {name!r}")
         values = values.astype(float)[validation.rows]
@@ -44,6 +43,17 @@ def forecast(name: str, model: Any, validation: ValidationSet) -> Mixture | Floa
             "predictions group, or one predicted value for each spectrum."
         )
     return _finite(name, values, validation)
+
+
+def last_step(model: Any, validation: ValidationSet) -> tuple[Any, ValidationSet]:
+    """Our model at the end of a pipeline, with the spectra that reach it. Others stay as given."""
+    if not (isinstance(model, Pipeline) and hasattr(model[-1], "distribution")):
+        return model, validation
+    if len(model) == 1:
+        return model[-1], validation
+    labels = validation.labels.isel({SAMPLE: validation.rows})
+    source, rows = model[:-1].transform(validation.spectra), np.arange(len(validation.rows))
+    return model[-1], replace(validation, source=source, rows=rows, labels=labels)
 
 
 def _draws(name: str, source: Any, validation: ValidationSet) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bayescal.evaluation.scored import Columns, pairs_of
+from bayescal.evaluation.tables import common_format
 
 _HEADINGS = {
     "n": "samples",
@@ -55,6 +56,9 @@ def labelled(
         name: (dims[-array.ndim :], array, _attributes(name, units))
         for name, array in columns.items()
     }
+    for name in variables.keys() & {"bias", "sep", "rmsep_sd"}:
+        # Parts of the RMSEP are read against it, so they take its decimals.
+        variables[name][2]["format"] = common_format(columns["rmsep"])
     labels = {
         dim: (dim, np.asarray(values), _attributes(dim, None)) for dim, values in coords.items()
     }

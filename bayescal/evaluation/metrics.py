@@ -32,16 +32,6 @@ def slope(x: Floats, y: Floats) -> Floats:
     return ratio(np.sum(x * y, axis=-1), np.sum(x * x, axis=-1))
 
 
-def r2(errors: Floats, reference: Floats) -> Floats:
-    """The share of the references' variance that is predicted. Bias counts against it."""
-    return 1 - ratio(rmsep(errors) ** 2, np.var(reference, axis=-1))
-
-
-def rpd(errors: Floats, reference: Floats) -> Floats:
-    """The references' standard deviation over the SEP."""
-    return ratio(sep(reference), sep(errors))
-
-
 def coverage(lower: Floats, upper: Floats, reference: Floats) -> Floats:
     """The share of references inside their intervals."""
     return np.mean((lower <= reference) & (reference <= upper), axis=-1)

@@ -92,7 +92,8 @@ def _ratios_of_halves(first: Floats, second: Floats) -> Floats:
     sums = []
     for squares in (first, second):
         dealt = np.pad(np.take_along_axis(squares, order, axis=-1), padding)
-        sums.append(dealt.reshape(*first.shape[:-1], -1, n_blocks).sum(axis=-2) @ _halves(n_blocks))
+        rounds = dealt.reshape(*first.shape[:-1], dealt.shape[-1] // n_blocks, n_blocks)
+        sums.append(rounds.sum(axis=-2) @ _halves(n_blocks))
     return np.where(sums[0] == sums[1], 1.0, ratio(*sums))
 
 

@@ -105,7 +105,7 @@ def learning_curve(
     Returns
     -------
     xarray.DataTree
-        ``summary`` by size and model, and ``metrics`` for each split.
+        ``summary`` by size and model, and ``metrics`` and ``pairs`` for each split and size.
     """
     resampler = Resampler(X, y, replicates, groups, random_state)
     if sizes is not None:
@@ -120,18 +120,21 @@ def learning_curve(
             f"sizes goes up to {steps[-1]}, but a split has only {most} calibration samples. "
             "Ask for smaller sizes, or raise n_calibration."
         )
-    trials = [(split, size) for size in steps for split in splits]
+    trials = [(split, size) for split in splits for size in steps]
     scored = resampler.run(named(models), trials, choose_preprocess, n_jobs)
     names, units = scored[0].names, resampler.data.units
-    columns = {
-        name: values.reshape(len(steps), n_splits, -1).swapaxes(0, 1)
-        for name, values in _metrics(scored).items()
-    }
-    coords = {"size": steps, "model": names}
+    grid = {"split": 1 + np.arange(n_splits), "size": steps}
+
+    def on_grid(columns: Columns) -> Columns:
+        return {name: v.reshape(n_splits, len(steps), -1) for name, v in columns.items()}
+
+    columns, by_size = on_grid(_metrics(scored)), {"size": steps, "model": names}
     tables = {
-        "summary": labelled(_summary(columns), coords, units, "Means over the splits"),
-        "metrics": labelled(columns, {"split": 1 + np.arange(n_splits)} | coords, units),
+        "summary": labelled(_summary(columns), by_size, units, "Means over the splits"),
+        "metrics": labelled(columns, grid | {"model": names}, units),
     }
+    if len(names) > 1:
+        tables["pairs"] = labelled(on_grid(_pairs(scored)), grid | {"pair": names}, units)
     title = f"Learning curve on {counted(n_splits, 'random split')}"
     return _study(title, tables, curve_verdict(tables["summary"].rmsep), resampler)
 
@@ -184,6 +187,10 @@ def _metrics(scored: list[Scored]) -> Columns:
     return stack_columns([own | {name: scores[name] for name in _SCORES} for own, scores in parts])
 
 
+def _pairs(scored: list[Scored]) -> Columns:
+    return stack_columns([part.paired_accuracy() for part in scored])
+
+
 def _summary(columns: Columns) -> Columns:
     """Means over the splits, which lie along the first axis."""
     means = {name: columns[name].mean(axis=0) for name in ("rmsep", "bias", "sep", *_SCORES)}
@@ -198,7 +205,7 @@ def _split_tables(scored: list[Scored], units: str | None) -> dict[str, xr.Datas
     tables = {"summary": labelled(summary, {"model": names}, units, "Means over the splits")}
     each_split = {"metrics": labelled(columns, splits | {"model": names}, units, "Each split")}
     if len(names) > 1:
-        pairs = stack_columns([part.paired_accuracy() for part in scored])
+        pairs = _pairs(scored)
         first, second = pairs_of(len(names))
         tally = {
             "rmsep_ratio": metrics.ratio(summary["rmsep"][first], summary["rmsep"][second]),

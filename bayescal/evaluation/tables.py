@@ -66,7 +66,9 @@ def result_tree(
     **attrs: Any,
 ) -> Result:
     """A tree of ``groups``. The ``attrs`` must be text or numbers, which netCDF can hold."""
-    attrs |= {"title": title, "verdict": "\n".join(verdict), "notes": "\n".join(notes)}
+    for name, lines in (("title", [title]), ("verdict", verdict), ("notes", notes)):
+        # A name from a spreadsheet may hold a line break, which must not start a statement.
+        attrs[name] = "\n".join(" ".join(line.splitlines()) for line in lines)
     return Result.from_dict({"/": xr.Dataset(attrs=attrs), **groups})
 
 
@@ -119,7 +121,7 @@ def _is_companion(name: str, group: xr.Dataset) -> bool:
 
 
 def _cells(flat: pd.DataFrame, name: str, attrs: Mapping[str, Any]) -> list[str]:
-    form = attrs.get("format") or _common_format(flat[name])
+    form = attrs.get("format") or common_format(flat[name].to_numpy())
     cells = [_text(value, form) for value in flat[name]]
     for ends, pattern in ((("_lower", "_upper"), "{} ({} to {})"), (("_se",), "{} ± {}")):
         if all(name + end in flat for end in ends):
@@ -133,9 +135,9 @@ def _cells(flat: pd.DataFrame, name: str, attrs: Mapping[str, Any]) -> list[str]
     return cells
 
 
-def _common_format(column: pd.Series) -> str:
+def common_format(column: np.ndarray) -> str:
     """As many decimals as give a typical value three figures, so that a column lines up."""
-    sizes = np.abs(column.to_numpy()) if column.dtype.kind == "f" else np.empty(0)
+    sizes = np.abs(column) if column.dtype.kind == "f" else np.empty(0)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
     if not sizes.size:
         return "g"

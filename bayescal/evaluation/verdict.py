@@ -9,23 +9,25 @@ import xarray as xr
 from scipy import stats
 
 from bayescal.evaluation.metrics import ratio
+from bayescal.evaluation.paired import MIN_FOR_HALVES
 
 
 def comparison_verdict(groups: Mapping[str, xr.Dataset], ci_prob: float) -> list[str]:
-    """The headline, then the best model against each other, the tails and the intervals."""
+    """The headline, then the best model against each other, where it errs, and the intervals."""
     rmsep = groups["metrics"].rmsep
     names = _ranked(rmsep)
-    best, error = names[0], f"RMSEP {amount(float(rmsep.min()), rmsep.attrs.get('units'))}"
+    best, error = names[0], amount(float(rmsep.min()), rmsep.attrs.get("units"))
+    closing = [*_breakdown_lines(groups, best), *_interval_lines(groups, ci_prob)]
     if len(names) == 1:
-        return [f"{best} has an {error}.", *_interval_lines(groups, ci_prob)]
+        return [f"{best} has an RMSEP of {error}.", *closing]
     pairs = {other: between(groups["pairs"], best, other) for other in names[1:]}
     close = [other for other, pair in pairs.items() if pair.better.item() != best]
     if not close:
-        headline = f"{best} is clearly the most accurate ({error})."
+        headline = f"{best} is clearly the most accurate (RMSEP {error})."
     else:
         headline = (
-            f"{best} has the lowest error ({error}), but these samples do not show that it is "
-            f"better than {in_words(close, 'or')}."
+            f"{best} has the lowest error (RMSEP {error}), but these samples do not show that it "
+            f"is better than {in_words(close, 'or')}."
         )
     lines = [headline]
     for other, pair in pairs.items():
@@ -37,7 +39,7 @@ def comparison_verdict(groups: Mapping[str, xr.Dataset], ci_prob: float) -> list
             f"interval {span}): "
             + ("no clear difference." if other in close else f"{best} is better.")
         )
-    return [*lines, *_tail_lines(groups["tail_pairs"], names), *_interval_lines(groups, ci_prob)]
+    return [*lines, *_tail_lines(groups["tail_pairs"], names), *closing]
 
 
 def _tail_lines(tails: xr.Dataset, names: list[str]) -> list[str]:
@@ -55,20 +57,35 @@ def _tail_lines(tails: xr.Dataset, names: list[str]) -> list[str]:
     return lines
 
 
+def _breakdown_lines(groups: Mapping[str, xr.Dataset], best: str) -> list[str]:
+    """Only the range: of many subsets, some pair would differ clearly by chance."""
+    if "breakdown" not in groups:
+        return []
+    own = groups["breakdown"].sel(model=best)
+    rmsep = own.rmsep[own.n >= MIN_FOR_HALVES]
+    if rmsep.size < 2:
+        return []
+    low, high = (
+        f"{amount(end.item(), rmsep.attrs.get('units'))} for {end.subset.item()}"
+        for end in rmsep[np.argsort(rmsep.values)[[0, -1]]]
+    )
+    return [f"The RMSEP of {best} runs from {low} to {high}."]
+
+
 def _interval_lines(groups: Mapping[str, xr.Dataset], ci_prob: float) -> list[str]:
     coverage, n = groups["scores"].coverage.dropna("model"), int(groups["metrics"].n[0])
     low, high = np.array(stats.binom.interval(0.95, n, ci_prob)) / n
     lines = [
-        f"The {percent(ci_prob)} intervals of {name} are too {'narrow' if share < low else 'wide'}"
-        f": they hold {share:.0%} of the references."
+        f"The {percent(ci_prob)} prediction intervals of {name} are too "
+        f"{'narrow' if share < low else 'wide'}: they hold {share:.0%} of the references."
         for name, share in zip(coverage.model.values, coverage.values, strict=True)
         if not low - 1e-9 <= share <= high + 1e-9
     ]
     if coverage.size and not lines:
         shares = dict.fromkeys(f"{share:.0%}" for share in np.sort(coverage.values)[[0, -1]])
         lines.append(
-            f"The {percent(ci_prob)} intervals hold {' to '.join(shares)} of the references, "
-            f"which is within chance for {n} samples."
+            f"The {percent(ci_prob)} prediction intervals hold {' to '.join(shares)} of the "
+            f"references, which is within chance for {n} samples."
         )
     return lines
 

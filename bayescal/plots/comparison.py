@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 from numpy.polynomial import polynomial
 from scipy import stats
 
-from bayescal.evaluation import metrics
 from bayescal.evaluation.tables import with_units
-from bayescal.evaluation.verdict import percent
+from bayescal.evaluation.verdict import amount, percent
 from bayescal.plots import style
 from bayescal.plots.predictions import agreement_axes, point_style
-from bayescal.spectra import Floats
 
 
 def plot_fit(
@@ -48,7 +47,8 @@ def plot_fit(
     ax = style.axes(ax, style.SQUARE)
     every_model = comparison["pointwise"].estimate.values[:, shown]
     span = np.concatenate([reference[shown], every_model.ravel()])
-    agreement_axes(ax, span, comparison.attrs["target"], points.reference.attrs.get("units"))
+    units = points.reference.attrs.get("units")
+    agreement_axes(ax, span, comparison.attrs["target"], units)
     ax.plot(reference[shown], estimate[shown], **point_style(shown.sum(), number))
     trend = comparison["trends"].to_dataset().sel(model=name)
     x = np.linspace(max(low, reference.min()), min(high, reference.max()), 100)
@@ -56,7 +56,10 @@ def plot_fit(
     parabola = polynomial.polyval(x, [trend[f"quadratic_{power}"].item() for power in range(3)])
     ax.plot(x, line, "--", color="k", linewidth=1.1, label=f"Line, slope {trend.slope.item():.2f}")
     ax.plot(x, parabola, color="#B2182B", linewidth=1.3, label="Parabola")
-    style.headline(ax, f"{name}: RMSEP {metrics.rmsep((estimate - reference)[shown]):.3g}")
+    # As in the tables, a sample counts once however often it was scanned.
+    squares = pd.Series((estimate - reference)[shown] ** 2)
+    rmsep = np.sqrt(squares.groupby(points.replicate_of.values[shown]).mean().mean())
+    style.headline(ax, f"{name}: RMSEP {amount(rmsep, units)}")
     style.legend(ax, loc="upper left" if limits is None else "lower right")
     return ax
 
@@ -83,6 +86,9 @@ def plot_residuals(
     bins = np.array_split(np.argsort(reference), int(np.clip(len(errors) // 10, 1, 10)))
     means = [[values[rows].mean() for rows in bins] for values in (reference, errors)]
     ax.plot(*means, color="k", marker=".", linewidth=1.1, label="Local mean")
+    # Every model of a comparison gets the same scale.
+    every_model = comparison["pointwise"].estimate.values - reference
+    ax.update_datalim([(reference[0], every_model.min()), (reference[0], every_model.max())])
     units = points.reference.attrs.get("units")
     x = with_units(f"Reference {comparison.attrs['target']}", units)
     style.label(ax, x, with_units("Predicted − reference", units), name)
@@ -99,6 +105,7 @@ def plot_ratios(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         From :func:`bayescal.compare`, with at least two models.
     ax : matplotlib.axes.Axes, optional
     """
+    _pointwise(comparison)
     if "pairs" not in comparison.children:
         raise ValueError("This comparison has one model, so it has no ratios. Compare two or more.")
     pairs = comparison["pairs"].to_dataset()
@@ -116,7 +123,7 @@ def plot_ratios(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         ax.set_xscale("log", base=2)
         ax.xaxis.set_major_formatter(StrMethodFormatter("{x:.3g}"))
     ax.set(xlim=edges, ylim=(len(ratio) - 0.5, -0.5))
-    ax.set_yticks(rows, [style.plain(pair) for pair in pairs.pair.values])
+    ax.set_yticks(rows, [style.wrapped(pair) for pair in pairs.pair.values])
     level = percent(comparison.attrs["ci_prob"])
     style.label(ax, f"RMSEP ratio and {level} interval (below 1 favours the first)", "")
     return ax
@@ -134,7 +141,7 @@ def plot_pit(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         From :func:`bayescal.compare`.
     ax : matplotlib.axes.Axes, optional
     """
-    points = comparison["pointwise"].to_dataset()
+    points = _pointwise(comparison)
     _, sample, scans = np.unique(points.replicate_of, return_inverse=True, return_counts=True)
     n = len(scans)
     grid = np.linspace(0, 1, min(n, 200) + 1)
@@ -146,19 +153,23 @@ def plot_pit(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         pit = points.pit.sel(model=name).values
         if not np.isnan(pit).any():
             counts = np.histogram(pit, grid, weights=1 / scans[sample])[0]
-            share: Floats = np.cumulative_sum(counts, include_initial=True) / n
+            share = np.append(0, np.cumsum(counts)) / n
             ax.plot(grid, share - grid, color=style.color(number), linewidth=1.3, label=str(name))
     ax.margins(x=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    style.label(ax, "Predictive quantile", "References below it, less the expected")
-    style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=4, columnspacing=1)
+    style.label(ax, "Predictive quantile", "Share below, less the expected")
+    style.legend(ax, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, columnspacing=1)
     return ax
 
 
-def _one_model(comparison: xr.DataTree, model: str | None) -> tuple[int, str, xr.Dataset]:
+def _pointwise(comparison: xr.DataTree) -> xr.Dataset:
     if "pointwise" not in getattr(comparison, "children", ()):
         raise ValueError("This plot draws the result of bc.compare(models, X, y). Pass that.")
-    points = comparison["pointwise"].to_dataset()
+    return comparison["pointwise"].to_dataset()
+
+
+def _one_model(comparison: xr.DataTree, model: str | None) -> tuple[int, str, xr.Dataset]:
+    points = _pointwise(comparison)
     names = [str(name) for name in points.model.values]
     if model is not None and model not in names:
         raise ValueError(f"The comparison has no model {model!r}. It has {', '.join(names)}.")

@@ -70,7 +70,7 @@ def _color_lines(ax: Axes, lines: LineCollection, marks: np.ndarray, name: str) 
     if marks.dtype.kind in "iuf" and len(levels) > _MAX_LEVELS:
         lines.set_array(marks)
         lines.set_cmap(lines.get_cmap().with_extremes(bad="0.75"))
-        ax.figure.colorbar(lines, ax=ax, label=style.plain(name), alpha=1)
+        ax.figure.colorbar(lines, ax=ax, label=style.wrapped(name), alpha=1)
         return
     lines.set_color([style.color(code) if code >= 0 else "0.75" for code in codes])
     if len(levels) <= _MAX_LEVELS:

@@ -56,7 +56,7 @@ def plot_splits(study: xr.DataTree, metric: str = "rmsep", *, ax: Axes | None = 
         ax.plot(np.full(len(own), number), own, linestyle="none", **style.series(number))
     places = np.arange(len(table))
     ax.hlines(table.mean(axis=1), places - 0.2, places + 0.2, color="k", label="Mean", zorder=3)
-    ax.set_xticks(places, [style.plain(name) for name in values.model.values])
+    ax.set_xticks(places, [style.wrapped(name, 16) for name in values.model.values])
     style.label(ax, "", heading(values))
     style.legend(ax)
     return ax

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from typing import Any
 
 import xarray as xr
@@ -21,6 +23,7 @@ WIDE = (6.4, 3.8)
 SQUARE = (4.6, 4.6)
 #: Above this many marks, vector files hold them as a picture.
 MANY = 1500
+_LABEL_WIDTH = 40
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
@@ -60,12 +63,21 @@ def series(number: int) -> dict[str, Any]:
 
 def plain(text: object) -> str:
     """Text that Matplotlib shows as it is, never as mathematics."""
-    return str(text).replace("$", r"\$")
+    # A control character would make an SVG file unreadable.
+    return re.sub(r"[\x00-\x09\x0b-\x1f]", " ", str(text)).replace("$", r"\$")
+
+
+def wrapped(text: object, width: int = _LABEL_WIDTH) -> str:
+    """Plain text on at most three lines, so that a long name leaves room for the data."""
+    lines = str(text).splitlines()
+    return plain(
+        "\n".join(textwrap.fill(line, width, max_lines=3, placeholder="…") for line in lines)
+    )
 
 
 def label(ax: Axes, x: str, y: str, title: str | None = None) -> None:
-    ax.set_xlabel(plain(x))
-    ax.set_ylabel(plain(y))
+    ax.set_xlabel(wrapped(x, _LABEL_WIDTH if ax.get_aspect() == 1 else 2 * _LABEL_WIDTH))
+    ax.set_ylabel(wrapped(y))
     if title:
         headline(ax, title)
 
@@ -81,8 +93,8 @@ def legend(ax: Axes, title: str | None = None, **options: Any) -> None:
     unlabelled = ("_child", "_container", "_nolegend_")
     shown = [a for a in artists if a.get_label() and not str(a.get_label()).startswith(unlabelled)]
     options = {"frameon": False, "fontsize": "small", "title_fontsize": "small", **options}
-    labels = [plain(artist.get_label()) for artist in shown]
-    ax.legend(shown, labels, title=title and plain(title), **options)
+    labels = [wrapped(artist.get_label()) for artist in shown]
+    ax.legend(shown, labels, title=title and wrapped(title), **options)
 
 
 def axis_label(wavelength: xr.DataArray) -> str:

@@ -15,7 +15,7 @@ from bayescal.evaluation.tables import statements
 from bayescal.plots import style
 from bayescal.report.page import Page
 
-_PANEL = (4.6, 3.3)
+_PANEL = (5.2, 3.4)
 _LOW_END = 0.15
 
 
@@ -47,7 +47,8 @@ def comparison_page(
     _along_the_range(page, comparison)
     if "breakdown" in comparison.children:
         page.heading("Do the errors differ between groups?")
-        _tables(page, comparison, "breakdown", "breakdown_pairs")
+        _tables(page, comparison, "breakdown")
+        _tables(page, comparison, "breakdown_pairs", folded=True)
     _distributions(page, comparison)
     for study in studies:
         _study(page, study)
@@ -67,7 +68,7 @@ def _accuracy(page: Page, comparison: xr.DataTree) -> None:
     _tables(page, comparison, "metrics", "pairs")
     if "pairs" in comparison.children:
         size = (style.WIDE[0], 1 + 0.4 * comparison["pairs"].sizes["pair"])
-        figure = _figure([partial(plots.plot_ratios, comparison)], size)
+        figure = _figures([partial(plots.plot_ratios, comparison)], size)
         page.figure(figure, "Ratios of RMSEP. Grey ones show no clear difference.")
 
 
@@ -76,19 +77,25 @@ def _along_the_range(page: Page, comparison: xr.DataTree) -> None:
     page.heading("Where are the errors?")
     fits = [partial(plots.plot_fit, comparison, name) for name in names]
     page.figure(
-        _figure(fits, (3.9, 3.9)),
+        _figures(fits, _square(len(names))),
         "Predicted against reference. The thin line is perfect agreement; a parabola that leaves "
         "the straight line shows curvature that the model missed.",
     )
     residuals = [partial(plots.plot_residuals, comparison, name) for name in names]
-    page.figure(_figure(residuals, _PANEL, sharey=True), "Errors along the range.")
-    _tables(page, comparison, "trends", "tails", "tail_pairs")
+    page.figure(_figures(residuals, _PANEL), "Errors along the range.")
+    _tables(page, comparison, "trends", "tails")
+    _tables(page, comparison, "tail_pairs", folded=len(names) > 3)
     low_end = (reference.min(), np.quantile(reference, _LOW_END))
     if low_end[0] < low_end[1] and np.sum(reference <= low_end[1]) >= 10:
         page.figure(
-            _figure([partial(fit, limits=low_end) for fit in fits], (3.9, 3.9)),
+            _figures([partial(fit, limits=low_end) for fit in fits], _square(len(names))),
             f"The lowest {_LOW_END:.0%} of references, with the fits to the whole range.",
         )
+
+
+def _square(n_models: int) -> tuple[float, float]:
+    """Three fit across the page. Four look better as two rows of two."""
+    return (4.0, 4.0) if n_models == 4 else (3.6, 3.6)
 
 
 def _distributions(page: Page, comparison: xr.DataTree) -> None:
@@ -100,7 +107,7 @@ def _distributions(page: Page, comparison: xr.DataTree) -> None:
     )
     _tables(page, comparison, "scores", "score_pairs")
     page.figure(
-        _figure([partial(plots.plot_pit, comparison)]),
+        _figures([partial(plots.plot_pit, comparison)]),
         "Honest predictive distributions stay mostly inside the grey band. Above it on the left "
         "and below it on the right means too narrow; all to one side means biased.",
     )
@@ -108,18 +115,17 @@ def _distributions(page: Page, comparison: xr.DataTree) -> None:
 
 def _study(page: Page, study: xr.DataTree) -> None:
     page.heading(study.attrs["title"])
-    page.paragraph(" ".join(statements(study, "verdict")))
+    for line in statements(study, "verdict"):
+        page.paragraph(line)
     if "size" in study["metrics"].dims:
-        figure = _figure([partial(plots.plot_learning_curve, study)])
+        figure = _figures([partial(plots.plot_learning_curve, study)])
         page.figure(figure, "Mean RMSEP. Bands run from the best split to the worst.")
     else:
-        figure = _figure([partial(plots.plot_splits, study)])
+        figure = _figures([partial(plots.plot_splits, study)])
         page.figure(figure, "RMSEP in each split. A grey line joins the models of one split.")
     page.table(study["summary"], folded="size" in study["summary"].dims)
     _tables(page, study, "pair_summary")
-    for name in ("metrics", "pairs"):
-        if name in study.children and "caption" in study[name].attrs:
-            page.table(study[name], folded=True)
+    _tables(page, study, "metrics", "pairs", folded=True)
 
 
 def _models(page: Page, comparison: xr.DataTree, models: Mapping[str, Any]) -> None:
@@ -136,29 +142,28 @@ def _models(page: Page, comparison: xr.DataTree, models: Mapping[str, Any]) -> N
         ),
         partial(plots.plot_references, sets),
     ]
-    page.figure(_figure(drawings, _PANEL), "The calibration spectra, and the references.")
+    page.figure(_figures(drawings, _PANEL), "The calibration spectra, and the references.")
     for name, model in models.items():
         page.preformatted(str(model))
         if hasattr(model, "factors_"):
             drawings = [partial(plots.plot_factors, model), partial(plots.plot_coefficients, model)]
             caption = f"{name}: the choice of factors, and the coefficients after preprocessing."
-            page.figure(_figure(drawings, _PANEL), caption)
+            page.figure(_figures(drawings, _PANEL), caption)
 
 
-def _tables(page: Page, tree: xr.DataTree, *names: str) -> None:
+def _tables(page: Page, tree: xr.DataTree, *names: str, folded: bool = False) -> None:
     for name in names:
-        if name in tree.children:
-            page.table(tree[name])
+        if name in tree.children and "caption" in tree[name].attrs:
+            page.table(tree[name], folded=folded)
 
 
-def _figure(
-    drawings: Sequence[Callable[..., Any]], size: tuple[float, float] = style.WIDE, **options: Any
-) -> Figure:
-    """One panel for each drawing, at most three to a row."""
-    columns = 2 if len(drawings) == 4 else min(len(drawings), 3)
-    figure, axes = style.panels(-(-len(drawings) // columns), columns, size, **options)
-    for draw, ax in zip(drawings, axes, strict=False):
+def _figures(
+    drawings: Sequence[Callable[..., Any]], size: tuple[float, float] = style.WIDE
+) -> list[Figure]:
+    """A figure for each drawing, so that a narrow screen can stack them."""
+    figures = []
+    for draw in drawings:
+        figure, (ax,) = style.panels(size=size)
         draw(ax=ax)
-    for ax in axes[len(drawings) :]:
-        ax.remove()
-    return figure
+        figures.append(figure)
+    return figures

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import io
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jinja2
@@ -56,19 +56,19 @@ class Page:
         if not isinstance(source, pd.DataFrame):
             caption = caption or source.attrs.get("caption", "")
             source = table(source.to_dataset() if isinstance(source, xr.DataTree) else source)
-        rows = source.to_numpy().tolist()
-        self._add("table", caption=caption, columns=list(source), rows=rows, folded=folded)
+        self._add(
+            "table",
+            caption=caption,
+            columns=list(source),
+            rows=source.to_numpy().tolist(),
+            labels=source.attrs.get("labels", 1),
+            folded=folded,
+        )
 
-    def figure(self, figure: Figure, caption: str) -> None:
-        drawing = io.BytesIO()
-        # Text stays text, so the browser's fonts draw the characters that Matplotlib's lack.
-        settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "bayescal"}
-        with matplotlib.rc_context(settings), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            figure.savefig(drawing, format="svg", dpi=170, metadata={"Date": None})
-        width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
-        svg = base64.b64encode(drawing.getvalue()).decode()
-        self._add("figure", svg=svg, width=width, caption=caption)
+    def figure(self, figure: Figure | Sequence[Figure], caption: str) -> None:
+        """Several figures stand side by side where there is room, and one below another if not."""
+        figures = [figure] if isinstance(figure, Figure) else figure
+        self._add("figure", images=[_image(each) for each in figures], caption=caption)
 
     def render(self) -> str:
         templates = jinja2.Environment(
@@ -88,3 +88,14 @@ class Page:
 
     def _add(self, kind: str, **content: Any) -> None:
         self._blocks.append({"kind": kind, **content})
+
+
+def _image(figure: Figure) -> dict[str, Any]:
+    drawing = io.BytesIO()
+    # Text stays text, so the browser's fonts draw the characters that Matplotlib's lack.
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "bayescal"}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(drawing, format="svg", dpi=170, metadata={"Date": None})
+    width = round(figure.get_figwidth() * _CSS_PIXELS_PER_INCH)
+    return {"svg": base64.b64encode(drawing.getvalue()).decode(), "width": width}

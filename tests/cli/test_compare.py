@@ -89,6 +89,22 @@ def test_cross_validation_scores_every_row_with_a_reference(table):
     assert bc.load_result("r.nc").breakdown.n[:, 0].sum() == 65
 
 
+def test_own_split_does_not_validate_on_scans_of_a_calibration_sample(table, tmp_path):
+    table.insert(1, "bag", [f"B{(row + 1) // 2}" for row in range(70)])
+    table.to_csv("data.csv", index=False)
+    assert compare(*LINEAR, "--split", "year=2014", "--replicates", "bag") == 0
+    assert bc.load_result("r.nc").pointwise.sample_id[0] == "S57"
+    assert "Left out 1 validation row(s) whose bag" in Parsed(tmp_path / "page.html").text
+
+
+def test_a_study_that_cannot_be_fitted_does_not_lose_the_comparison(table, tmp_path):
+    table[TARGET] = np.where(np.arange(70) % 23, 0.0, table[TARGET])
+    table.to_csv("data.csv", index=False)
+    assert compare("--models", "plsr", "--preprocess", "none", "--n-splits", "20") == 0
+    assert "No learning curve, since one of its fits failed" in Parsed(tmp_path / "page.html").text
+    assert "metrics" in bc.load_result("r.nc").children
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -97,6 +113,8 @@ def test_cross_validation_scores_every_row_with_a_reference(table):
         (["--split", "year=1999"], "2010, 2011"),
         (["--split", "year>2000"], "none to calibrate on"),
         (["--split", "year=2014", "--n-calibration", "9"], "no use"),
+        (["--n-splits", "0"], "1 or more"),
+        (["--split", "year=2014", "--replicates", "site"], "independent test"),
         (["--by", "yaer"], "year"),
         (["-o", "data.csv"], "input"),
     ],

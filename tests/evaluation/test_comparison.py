@@ -132,6 +132,26 @@ def test_says_when_validation_spectra_were_unlabeled_data(result, sets):
     assert result.attrs["notes"] == ""
 
 
+def test_a_model_at_the_end_of_a_pipeline_is_checked_for_leaks_too(sets):
+    (X, y), (Xv, yv) = ((part.spectra.values, part.nitrogen.values) for part in sets)
+    unlabeled = bc.SNV().fit_transform(Xv[:7])
+    model = make_pipeline(bc.SNV(), bc.PLSR()).fit(X, y, plsr__unlabeled=unlabeled)
+    result = bc.compare({"mine": model}, np.vstack([X[:4], Xv]), np.append(y[:4], yv))
+    assert "4 of the 84 validation spectra" in result.attrs["notes"]
+    assert "mine used 7 of the validation spectra as unlabeled" in result.attrs["notes"]
+    assert result.metrics.rmsep.item() == pytest.approx(
+        root_mean_squared_error(yv, model.predict(Xv))
+    )
+
+
+def test_verdict_says_where_the_error_is_largest(sets):
+    y, site = sets[1].nitrogen.values, np.repeat(["two\nlines", "b", "few"], [40, 38, 2])
+    errors = np.repeat([0.25, 0.5, 9.0], [40, 38, 2])
+    result = bc.compare({"mine": y + errors}, sets[1].spectra, y, by=site)
+    expected = "The RMSEP of mine runs from 0.25 for group = two lines to 0.5 for group = b."
+    assert expected in result.attrs["verdict"].splitlines()
+
+
 def test_without_a_validation_set_it_uses_cross_validation(fitted, sets):
     half = (sets[0].sample_id < 80).rename("early")[::-1]
     result = bc.compare(fitted, by=half)

@@ -28,12 +28,13 @@ def test_bias_difference_is_the_paired_t_interval():
 @pytest.mark.parametrize("n", [5, 12, 160])
 @pytest.mark.parametrize("r", [0.0, 0.8, 0.99])
 def test_intervals_reach_their_coverage_for_normal_errors(n, r):
-    a, b = errors(n, r)
+    a, b = errors(n, r, repeats=20_000)
     a = 1.3 * a
     u, v = a - a.mean(1, keepdims=True), b - b.mean(1, keepdims=True)
     sep = paired.spread_ratio((u * u).sum(1), (v * v).sum(1), (u * v).sum(1), n - 2, 0.95)
-    assert covered(sep, 1.3) == pytest.approx(0.95, abs=0.015)
-    assert covered(paired.mean_difference(a + 0.4, b, 0.95), 0.4) == pytest.approx(0.95, abs=0.015)
+    assert covered(sep, 1.3) == pytest.approx(0.95, abs=0.007)
+    assert covered(paired.mean_difference(a + 0.4, b, 0.95), 0.4) == pytest.approx(0.95, abs=0.007)
+    a, b = a[:2000], b[:2000]
     rmsep = paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0]
     assert covered(rmsep, 1.3) == pytest.approx(0.95, abs=0.015)
 

@@ -65,13 +65,20 @@ def test_groups_stay_on_one_side(seeds, seen, size):
 def test_learning_curve_nests_its_sets_and_keeps_one_validation_set(seeds, seen):
     models = [Spy(), bc.PLSR()]
     curve = bc.learning_curve(models, seeds.spectra, "nitrogen", sizes=[90, 10], n_splits=2)
-    (small, first), _, (large, second), _ = seen
+    (small, first), (large, second), _, _ = seen
     assert (len(small), len(large)) == (10, 90)
     assert np.isin(small.sample_id, large.sample_id).all()
     assert first.sample_id.equals(second.sample_id)
     expected = np.sqrt(np.mean((large.nitrogen.values.mean() - second.nitrogen.values) ** 2))
     assert curve.metrics.rmsep.sel(split=1, size=90, model="Spy") == pytest.approx(expected)
     assert curve.summary.rmsep.sel(model="PLSR").diff("size") < 0
+
+
+def test_a_learning_curve_ends_at_the_repeated_splits(seeds, serial):
+    curve = bc.learning_curve(MODELS, seeds.spectra, "nitrogen", sizes=[20, 112], n_splits=3)
+    for group in ("metrics", "pairs"):
+        end = curve[group].to_dataset().sel(size=112, drop=True)
+        xr.testing.assert_equal(end, serial[group].to_dataset())
 
 
 def test_preprocessing_is_chosen_only_for_models_without_any(seeds):
@@ -108,6 +115,8 @@ def test_studies_on_a_dask_cluster_equal_the_serial_ones(seeds, serial):
     distributed = pytest.importorskip("distributed")
     arguments = (seeds.spectra, "nitrogen")
     curve = bc.learning_curve(MODELS, *arguments, sizes=[20, 40], n_splits=2)
+    gpr = bc.GPR(preprocess=[bc.SNV()], draws=500)
+    methods = bc.inference_study(gpr, *arguments, n_splits=2)
     with (
         distributed.LocalCluster(
             n_workers=2, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
@@ -117,7 +126,8 @@ def test_studies_on_a_dask_cluster_equal_the_serial_ones(seeds, serial):
     ):
         assert bc.repeated_splits(MODELS, *arguments, n_splits=3).identical(serial)
         assert bc.learning_curve(MODELS, *arguments, sizes=[20, 40], n_splits=2).identical(curve)
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 7
+        assert bc.inference_study(gpr, *arguments, n_splits=2).identical(methods)
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 9
 
 
 def test_studies_save_and_print(seeds, serial, tmp_path):

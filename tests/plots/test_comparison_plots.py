@@ -1,4 +1,5 @@
 import io
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -59,6 +60,30 @@ def test_fit_zooms_on_the_low_end(ax, data, result):
 def test_residuals_are_predicted_less_reference(ax, data, result):
     bc.plots.plot_residuals(result, "mean", ax=ax)
     np.testing.assert_allclose(points(ax)[1], 3.2 - data.nitrogen[50:])
+
+
+def test_residuals_of_all_models_share_one_scale(result):
+    first, second = panels(1, 2)[1]
+    bc.plots.plot_residuals(result, NAME, ax=first)
+    bc.plots.plot_residuals(result, "mean", ax=second)
+    assert first.get_ylim() == pytest.approx(second.get_ylim())
+
+
+def test_fit_states_the_rmsep_of_the_tables_when_scans_are_uneven(ax, data):
+    y, errors = np.array([1.0, 1, 1, 2, 3, 4]), np.array([1.0, 1, 1, 0, 0, 0])
+    result = bc.compare({"m": y + errors}, data.spectra[:6], y, replicates=y)
+    bc.plots.plot_fit(result, ax=ax)
+    assert ax.get_title("left") == "m: RMSEP 0.5"
+
+
+def test_a_long_name_with_control_characters_gives_a_readable_figure(data):
+    reference = data.nitrogen.rename("crude\x01protein, " * 20)
+    figure, (ax,) = panels(size=(3.6, 3.6))
+    bc.plots.plot_fit(bc.compare([reference.values + 0.1], data.spectra, reference), ax=ax)
+    figure.savefig(drawing := io.BytesIO(), format="svg")
+    ElementTree.fromstring(drawing.getvalue())
+    assert ax.get_position().width > 0.5
+    assert ax.xaxis.label.get_window_extent().width < figure.bbox.width
 
 
 def test_ratios_span_their_intervals(ax, result):
