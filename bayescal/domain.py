@@ -28,20 +28,20 @@ REASONS = (
     "flat or saturated",
 )
 #: The columns of :meth:`Space.distances`.
-DISTANCES = ("score_distance", "minor_score_distance", "spectral_residual", "largest_residual")
+DISTANCES = ("scores", "minor_scores", "residuals", "largest_residual", "axis_shift")
 
 _MAX_COMPONENTS = 40
 _LEADING_COMPONENTS = 8
 _MAX_ROWS = 2000
 _FOLDS = 5
 #: The share of ordinary spectra that one limit may flag.
-_FALSE_ALARMS = 0.011
+_FALSE_ALARMS = 0.009
 #: Less for the variance, which seldom finds what the distances miss.
 _FALSE_SD_ALARMS = 0.001
 #: Variation below this share of the whole is rounding, however regular the calibration spectra.
 _RESOLUTION = 1e-4
 #: A distance is never unusual below this, in standard deviations. It matters for noiseless data.
-_LEAST_LIMITS = np.array([2.0, 1.0, 1.0, 4.0])
+_LEAST_LIMITS = np.array([2.0, 1.0, 1.0, 4.0, 4.0])
 #: An interval less than this many times the usual width is not worth a flag.
 _LEAST_SD_RATIO = 1.25
 #: A flat spectrum has less than this share of the lowest ordinary contrast.
@@ -63,6 +63,8 @@ class Space:
     #: (channels, components)
     loadings: Floats
     score_sd: Floats
+    #: The weighted channels' matched filter for a shift along the axis.
+    shift_filter: Floats
 
     @classmethod
     def fit(cls, rows: Floats, like: int | None = None) -> Self:
@@ -75,19 +77,25 @@ class Space:
         noise = np.mean((centred - centred @ loadings @ loadings.T) ** 2, axis=0)
         weights = 1.0 / np.sqrt(noise + 0.25 * np.median(noise) + floor**2)
         loadings, score_sd = _principal_axes(centred * weights, n_components)
-        return cls(mean, weights, loadings, np.maximum(score_sd, 1.0))
+        score_sd = np.maximum(score_sd, 1.0)
+        # A shift adds a multiple of the spectrum's slope, which is too little of the whole
+        # residual to show there. Its filter is that slope times the inverse covariance.
+        slope = weights * np.gradient(mean) if len(mean) > 1 else np.zeros(1)
+        matched = slope - loadings @ ((1 - score_sd**-2) * (slope @ loadings))
+        size = np.sqrt(max(float(matched @ slope), 1e-300))
+        return cls(mean, weights, loadings, score_sd, matched / size)
 
     def distances(self, rows: Floats) -> Floats:
         """One column for each of ``DISTANCES``, in standard deviations of the calibration."""
         residuals = rows - self.mean
         residuals *= self.weights
-        scores = residuals @ self.loadings
+        scores, shift = residuals @ self.loadings, np.abs(residuals @ self.shift_filter)
         residuals -= scores @ self.loadings.T
         scores /= self.score_sd
         # Kept apart, so that many small components do not dilute an extreme leading score.
         blocks = (*np.hsplit(scores, [_LEADING_COMPONENTS]), residuals)
         spreads = [np.sqrt(squared_norms(block) / max(block.shape[1], 1)) for block in blocks]
-        return np.column_stack([*spreads, np.abs(residuals, out=residuals).max(axis=1)])
+        return np.column_stack([*spreads, np.abs(residuals, out=residuals).max(axis=1), shift])
 
 
 @saveable

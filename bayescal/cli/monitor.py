@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     routine.add_model_and_spectra(parser, "routine spectra, in the order of measurement")
-    parser.add_argument("-o", "--output", metavar="FILE", help="a .html page or a .nc result tree")
+    routine.add_output_option(parser, routine.PAGE)
     parser.add_argument("--time", metavar="COLUMN", help="numbers or dates that give the order")
     parser.add_argument(
         "--correct",
@@ -34,14 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     options.check_outputs([args.output, args.correct], [args.model, args.data], args)
-    routine.require_report_name(args.output)
     if args.slope is not None and not args.correct:
         raise ValueError("--slope and --no-slope describe a correction. Add --correct NEW.nc.")
     model, data = bc.load(args.model), options.read(args.data, args)
     y = _check_values(data, model, args)
     time = routine.optional_column(data, args.time)
     result = bc.monitor(model, data.spectra, y, time=None if time is None else str(time.name))
-    routine.show_and_write(result, args.output, "monitoring_page")
+    routine.show_and_write(result, args, lambda path: bc.report.monitoring_page(result).write(path))
     if y is None:
         print(f"There are no {model.samples_.target} values, so only the spectra were charted.")
     elif args.correct:
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         rows = checks["row"].values[checks["current"].values]
         corrected = bc.correct(model, data.spectra[rows], y[rows], slope=args.slope)
         corrected.save(args.correct)
-        print(f"Saved {args.correct}, corrected for {corrected.correction!r}.")
+        print(f"\n{corrected}\nSaved {args.correct}.")
 
 
 def _check_values(data: xr.Dataset, model: Any, args: argparse.Namespace) -> xr.DataArray | None:

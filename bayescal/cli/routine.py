@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import xarray as xr
+
+PAGE, TABLE = (".html",), (".csv", ".tsv", ".xlsx")
+_MOST_NAMED = 5
 
 
 def add_model_and_spectra(parser: argparse.ArgumentParser, what: str) -> None:
@@ -37,26 +41,50 @@ def optional_column(data: xr.Dataset, name: str | None) -> xr.DataArray | None:
     return column(data, name) if name else None
 
 
-def require_report_name(output: str | None) -> None:
-    if output and Path(output).suffix.lower() not in (".html", ".htm", ".nc"):
-        raise ValueError(
-            f"Cannot write a report as {output}. End its name in .html for a page, or in .nc for "
-            "the result tree."
-        )
+def add_output_option(parser: argparse.ArgumentParser, endings: Sequence[str]) -> None:
+    text = f"the result as {', '.join(endings)}, or its whole tree as .nc"
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=_ending_in(*endings, ".nc"), help=text
+    )
 
 
-def show_and_write(result: Any, output: str | None, page: str) -> None:
-    """Print a result, and write it as a tree or as this page of ``bayescal.report``."""
+def add_plot_option(parser: argparse.ArgumentParser, what: str) -> None:
+    image = _ending_in(".png", ".svg", ".pdf")
+    parser.add_argument("--plot", metavar="IMAGE", type=image, help=f"draw {what}")
+
+
+def _ending_in(*endings: str) -> Callable[[str], str]:
+    def checked(name: str) -> str:
+        if not name.lower().endswith(endings):
+            message = f"cannot write {name}: end its name in one of {', '.join(endings)}"
+            raise argparse.ArgumentTypeError(message)
+        return name
+
+    return checked
+
+
+def show_and_write(result: Any, args: argparse.Namespace, write: Callable[[str], None]) -> None:
+    """Print a result, and put it in the output file: as a tree, or else with ``write``."""
+    result.attrs["source"] = ", ".join(Path(name).name for name in _input_names(args))
+    if args.output:
+        (result.save if args.output.lower().endswith(".nc") else write)(args.output)
     print(result)
-    if not output:
-        return
-    if Path(output).suffix.lower() == ".nc":
-        result.save(output)
-    else:
-        from bayescal import report
+    if args.output:
+        print(f"\nWrote {args.output}.")
 
-        getattr(report, page)(result).write(output)
-    print(f"\nWrote {output}.")
+
+def _input_names(args: argparse.Namespace) -> list[str]:
+    names = [*filter(None, [getattr(args, "model", None)]), *args.data]
+    return names if len(names) <= _MOST_NAMED else [*names[:_MOST_NAMED], "…"]
+
+
+def write_rows(group: xr.DataTree, data: xr.Dataset, path: str) -> None:
+    """Write a group on ``sample_id`` as a table, with what identifies each row in ``data``."""
+    from bayescal.io import write_predictions
+
+    rows = group.to_dataset().drop_vars("row", errors="ignore")
+    labels = data.drop_dims("wavelength").sel(sample_id=rows["sample_id"])
+    write_predictions(rows.assign_coords(labels.coords), path)
 
 
 def write_plot(name: str, source: Any, path: str | None) -> None:

@@ -6,9 +6,13 @@ The samples are paired by id, and need no reference values.
 from __future__ import annotations
 
 import argparse
+from typing import TYPE_CHECKING
 
 import bayescal as bc
 from bayescal.cli import options, routine
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="auto",
         help="(default: the best by cross-validation)",
     )
-    parser.add_argument("--plot", metavar="IMAGE", help="draw the disagreement before and after")
+    routine.add_plot_option(parser, "the disagreement before and after")
     for which in ("first", "second"):
         parser.add_argument(
             f"--{which}-where",
@@ -42,8 +46,13 @@ def run(args: argparse.Namespace) -> None:
     model = bc.load(args.model)
     primary = options.read(args.primary, args, args.where + args.first_where)
     secondary = options.read(args.secondary, args, args.where + args.second_where)
-    moved = bc.transfer(model, primary.spectra, secondary.spectra, method=args.method)
-    print(result_tree(str(moved), {"methods": moved.idata_["transfer_methods"].to_dataset()}))
+    moved = bc.transfer(model, _scans(primary), _scans(secondary), method=args.method)
     moved.save(args.output)
+    print(result_tree(str(moved), {"methods": moved.idata_["transfer_methods"].to_dataset()}))
     print(f"\nSaved {args.output}, for spectra from the second instrument.")
     routine.write_plot("plot_transfer", moved, args.plot)
+
+
+def _scans(data: xr.Dataset) -> xr.DataArray:
+    """A file's row numbers are no ids, so without ids its rows are paired in their order."""
+    return data.spectra if "id" in data.coords else data.spectra.drop_vars("sample_id")

@@ -37,6 +37,6 @@ def run(args: argparse.Namespace) -> None:
         reference_sd=reference(data, args.reference_sd) if args.reference_sd else None,
         unlabeled=None if more is None else more.spectra,
     )
-    print(updated)
     updated.save(args.output)
+    print(updated)
     print(f"Saved {args.output}. The earlier model's RMSECV was {model.rmsecv_:.4g}.")

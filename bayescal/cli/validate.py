@@ -10,7 +10,7 @@ from bayescal.cli import options, routine
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     routine.add_model_and_spectra(parser, "spectra with references, not used in the calibration")
-    parser.add_argument("-o", "--output", metavar="FILE", help="a .html page or a .nc result tree")
+    routine.add_output_option(parser, routine.PAGE)
     routine.add_replicates_option(parser)
     tests = parser.add_argument_group("the tests")
     for name, default, text in (
@@ -25,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     options.check_outputs([args.output], [args.model, args.data], args)
-    routine.require_report_name(args.output)
     model, data = bc.load(args.model), options.read(args.data, args)
     result = bc.validate(
         model,
@@ -37,4 +36,4 @@ def run(args: argparse.Namespace) -> None:
         max_rmsep=args.max_rmsep,
         min_rpd=args.min_rpd,
     )
-    routine.show_and_write(result, args.output, "validation_page")
+    routine.show_and_write(result, args, lambda path: bc.report.validation_page(result).write(path))

@@ -14,7 +14,7 @@ from bayescal.models import results
 from bayescal.models.base import Calibration
 from bayescal.models.distribution import Mixture
 from bayescal.models.samples import Samples
-from bayescal.preprocessing.transfer import Standardisation, WienerFilter
+from bayescal.preprocessing.transfer import Blend
 from bayescal.serialization import Cache, saveable
 from bayescal.spectra import SAMPLE, Axis, Floats, Ints
 
@@ -24,6 +24,8 @@ _OWN_GROUPS = ("observed_data", "constant_data", "cross_validation")
 
 class Adjusted(Calibration):
     """A fitted model, ``base``, with an adjustment. It is born fitted and cannot be refitted."""
+
+    domain: Domain
 
     def _wrap(self, base: Calibration, samples: Samples, added_variance: float) -> None:
         self.base = copy.copy(base)  # refitting the original must not change this model
@@ -49,6 +51,10 @@ class Adjusted(Calibration):
         return self
 
     @property
+    def domain_(self) -> Domain:
+        return self.domain
+
+    @property
     def _block_rows(self) -> int:
         return self.base._block_rows
 
@@ -59,6 +65,11 @@ class Adjusted(Calibration):
     @property
     def suspects_(self) -> np.ndarray:
         return self.base.suspects_
+
+    @property
+    def _scale_note(self) -> str:
+        response = self.samples_.response
+        return "" if response == "identity" else f", on the {response} scale"
 
     def _result_groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
         groups = self.base.idata_.children.items()
@@ -107,6 +118,11 @@ class Corrected(Adjusted):
     def __init__(self, base: Calibration, correction: Correction) -> None:
         self.correction = correction
         self._wrap(base, base.samples_, correction.bias_sd**2 + correction.excess_variance)
+        if hasattr(base, "feature_names_in_"):
+            self.feature_names_in_ = base.feature_names_in_
+        added = correction.variance(base.samples_.y + correction.bias).max()
+        largest_sd = float(np.sqrt(base.domain_.largest_sd**2 + added))
+        self.domain = replace(base.domain_, largest_sd=largest_sd)
 
     def _features(self, spectra: Floats) -> Floats:
         return self.base._features(spectra)
@@ -127,12 +143,6 @@ class Corrected(Adjusted):
         draws += line.bias_sd * level + line.slope_sd * tilt * (mean - line.centre)
         return draws + np.sqrt(line.excess_variance) * rng.standard_normal(draws.shape)
 
-    @property
-    def domain_(self) -> Domain:
-        domain, line = self.base.domain_, self.correction
-        added = line.variance(self.samples_.y + line.bias).max()
-        return replace(domain, largest_sd=float(np.sqrt(domain.largest_sd**2 + added)))
-
     def _result_groups(self, rng: np.random.Generator) -> dict[str, xr.Dataset]:
         line = self.correction
         names = ("centre", "bias", "bias_sd", "slope", "slope_sd", "excess_variance")
@@ -141,7 +151,7 @@ class Corrected(Adjusted):
         return super()._result_groups(rng) | {"correction": group}
 
     def _describe(self) -> list[str]:
-        return [*super()._describe(), f"Corrected for {self.correction!r}"]
+        return [*super()._describe(), f"Corrected for {self.correction!r}{self._scale_note}"]
 
 
 @saveable
@@ -168,24 +178,27 @@ class Transfer:
     """A fitted map to the first instrument, and the cross-validation that chose it."""
 
     pairs: Pairs
-    #: The ``method`` option that it was given, and the name of the map that won.
+    #: The ``method`` option that it was given.
     option: str
-    method: str
-    standardisation: Standardisation
-    filter: WienerFilter | None
-    #: By method, each scan's out-of-fold prediction less the first instrument's prediction.
+    blend: Blend
+    #: The names of the blend's maps, best first.
+    chosen: tuple[str, ...]
+    #: By map, each scan's out-of-fold prediction less the first instrument's prediction.
     errors: dict[str, Floats]
     #: The first instrument's predictions. Like the errors, they are on the response scale.
     predicted: Floats
     variance: float
     notes: tuple[str, ...]
+    #: The second instrument's scans of samples that are in the calibration.
+    seen: Floats
 
-    def __call__(self, spectra: Floats) -> Floats:
-        standardised = self.standardisation(spectra)
-        return standardised if self.filter is None else self.filter(standardised)
+    @property
+    def blended_errors(self) -> Floats:
+        return self.blend.weights @ [self.errors[name] for name in self.chosen]
 
     def __repr__(self) -> str:
-        return f"{self.method}, from {self.pairs.n_samples} samples"
+        others = f" and {len(self.chosen) - 1} more map(s)" if len(self.chosen) > 1 else ""
+        return f"{self.chosen[0]}{others}, from {self.pairs.n_samples} samples"
 
 
 @saveable
@@ -203,7 +216,7 @@ class Transferred(Adjusted):
         self.transfer, self.domain = transfer, domain
         self._wrap(base, samples, transfer.variance)
         # So that the cross-validated error is the second instrument's, not the first's.
-        errors = np.resize(transfer.errors[transfer.method], (len(samples), 1))
+        errors = np.resize(transfer.blended_errors, (len(samples), 1))
         self.out_of_fold_ = replace(self.out_of_fold_, loc=self.out_of_fold_.loc + errors)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -214,7 +227,7 @@ class Transferred(Adjusted):
         return spectra
 
     def _base_features(self, spectra: Floats) -> Floats:
-        return self.base._features(self.transfer(spectra))
+        return self.base._features(self.transfer.blend(spectra))
 
     def _mean(self, features: Floats) -> Floats:
         return self.base._mean(self._base_features(features))
@@ -232,10 +245,6 @@ class Transferred(Adjusted):
         return draws + np.sqrt(self.transfer.variance) * errors
 
     @property
-    def domain_(self) -> Domain:
-        return self.domain
-
-    @property
     def notes_(self) -> list[str]:
         return [*super().notes_, *self.transfer.notes]
 
@@ -247,26 +256,31 @@ class Transferred(Adjusted):
             {
                 "predicted": (SAMPLE, transfer.predicted, {"long_name": samples.target, **units}),
                 "error": (("map", SAMPLE), errors, units),
+                "blended_error": (SAMPLE, transfer.blended_errors, units),
             },
             {SAMPLE: transfer.pairs.ids, "map": methods},
-            {"chosen": transfer.method, "response": samples.response},
+            {"response": samples.response},
         )
+        weights = dict(zip(transfer.chosen, transfer.blend.weights, strict=True))
         by_method = xr.Dataset(
             {
                 "rms_difference": np.sqrt((by_scan.error**2).mean(SAMPLE)).assign_attrs(
                     long_name="RMS difference", **units
                 ),
-                "chosen": by_scan["map"] == transfer.method,
+                "weight": (
+                    "map",
+                    [weights.get(name, 0.0) for name in methods],
+                    {"long_name": "Weight", "format": ".0%"},
+                ),
             },
             attrs={"caption": "Cross-validated disagreement with the first instrument"},
         )
         return super()._result_groups(rng) | {"transfer": by_scan, "transfer_methods": by_method}
 
     def _describe(self) -> list[str]:
-        scale = self.samples_.response
         return [
             *super()._describe(),
             f"Transferred by {self.transfer!r}",
             f"The transfer adds an error of {np.sqrt(self.transfer.variance):.3g} to the intervals"
-            + ("" if scale == "identity" else f", on the {scale} scale"),
+            + self._scale_note,
         ]

@@ -97,8 +97,8 @@ def plot_transfer(model: Any, *, ax: Axes | None = None) -> Axes:
     pairs = _group(getattr(model, "idata_", model), "transfer", "transfer")
     ax = style.axes(ax)
     ax.axhline(0, **style.GUIDE)
-    for number, method, name in ((1, "none", "Before"), (0, pairs.attrs["chosen"], "After")):
-        errors = pairs.error.sel(map=method).values
+    before, after = pairs.error.sel(map="none").values, pairs.blended_error.values
+    for number, errors, name in ((1, before, "Before"), (0, after, "After")):
         label = f"{name}: RMS {rmsep(errors):.3g}"
         ax.plot(pairs.predicted, errors, label=label, **point_style(len(errors), number))
     scale, units = pairs.attrs["response"], pairs.predicted.attrs.get("units")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, ndimage
@@ -77,14 +77,15 @@ class WienerFilter:
     basis: Floats
 
     @classmethod
-    def fit(cls, calibration: Floats, differences: Floats, noise: float, share: float) -> Self:
-        """N is the differences' covariance, plus a diagonal for what a few pairs cannot span.
+    def fit(
+        cls, centre: Floats, basis: Floats, differences: Floats, noise: float, share: float
+    ) -> Self:
+        """``centre`` is m, and ``basis`` is the :func:`covariance_root` of S.
 
-        The diagonal is ``noise`` times their channel-to-channel noise and ``share`` of their
-        variance.
+        N is the differences' covariance, plus a diagonal for what a few pairs cannot span:
+        ``noise`` times their channel-to-channel noise and ``share`` of their variance.
         """
-        centre = calibration.mean(axis=0)
-        basis, disagreement = _covariance_root(calibration - centre), _covariance_root(differences)
+        disagreement = covariance_root(differences)
         diagonal = noise * _channel_noise(disagreement) + share * np.sum(disagreement**2, axis=0)
         diagonal += 0.1 * np.median(diagonal) + 1e-10 * np.sum(basis**2) / len(centre)
         # Woodbury's identity keeps the solve to the number of spectra, however many channels.
@@ -95,6 +96,28 @@ class WienerFilter:
 
     def __call__(self, values: Floats) -> Floats:
         return self.centre + ((values - self.centre) @ self.gain) @ self.basis
+
+
+@saveable
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """A weighted mean of maps, each a standardisation and perhaps a filter after it."""
+
+    weights: Floats
+    maps: tuple[tuple[Standardisation, WienerFilter | None], ...]
+
+    def __call__(self, values: Floats, filtered: bool = True) -> Floats:
+        total: Any = 0.0
+        for weight, (standardise, wiener) in zip(self.weights, self.maps, strict=True):
+            spectra = standardise(values)
+            total += weight * (wiener(spectra) if wiener and filtered else spectra)
+        return total
+
+
+def covariance_root(rows: Floats) -> Floats:
+    """R with RᵀR the rows' covariance, and no more rows than channels."""
+    root = (rows - rows.mean(axis=0)) / np.sqrt(len(rows) - 1)
+    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root
 
 
 def _interpolation(rising: Floats, wanted: Floats, reach: int) -> tuple[Ints, Floats]:
@@ -117,12 +140,6 @@ def _window_corrections(
     size = np.trace(gram, axis1=1, axis2=2)
     gram += ridge * np.where(size > 0, size, 1.0)[:, None, None] * np.eye(width)
     return np.linalg.solve(gram, windows @ unexplained[..., None])[..., 0]
-
-
-def _covariance_root(centred: Floats) -> Floats:
-    """R with RᵀR the rows' covariance, and no more rows than channels."""
-    root = centred / np.sqrt(len(centred) - 1)
-    return np.linalg.qr(root, mode="r") if len(root) > root.shape[1] else root
 
 
 def _channel_noise(root: Floats) -> Floats:

@@ -20,9 +20,7 @@ _MOST_ROWS = 200
 def validation_page(result: xr.DataTree) -> Page:
     """The result of :func:`bayescal.validate` as a page, whose ``write(path)`` saves it."""
     record, tests, samples = result.attrs, result["tests"], result["samples"].to_dataset()
-    page = Page(
-        record["title"], f"{record['model']} model, data digest {record['data_digest'][:12]}"
-    )
+    page = Page(record["title"], _subtitle(result))
     page.verdict(statements(result, "verdict"), "good" if record["passed"] else "bad")
     page.heading("Tests")
     frame = table(tests.to_dataset()).iloc[:, :-1]
@@ -50,7 +48,7 @@ def validation_page(result: xr.DataTree) -> Page:
 
 def monitoring_page(result: xr.DataTree) -> Page:
     """The result of :func:`bayescal.monitor` as a page, whose ``write(path)`` saves it."""
-    page = Page(result.attrs["title"])
+    page = Page(result.attrs["title"], _subtitle(result))
     page.verdict(statements(result, "verdict"), "good" if result.attrs["in_control"] else "bad")
     page.notes(statements(result, "notes"))
     if "checks" in result.children:
@@ -67,6 +65,12 @@ def monitoring_page(result: xr.DataTree) -> Page:
     _add_plot(page, plots.plot_spectral_drift, result, caption)
     _add_rows(page, drift, drift.out_of_domain, ["estimate", "reason"], "Spectra out of domain")
     return page
+
+
+def _subtitle(result: xr.DataTree) -> str:
+    record = result.attrs
+    model = f"{record['model']} model, data digest {record['data_digest'][:12]}."
+    return f"{model} From {record['source']}." if "source" in record else model
 
 
 def _add_plot(page: Page, plot: Callable[..., Any], result: xr.DataTree, caption: str) -> None:

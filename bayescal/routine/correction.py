@@ -12,7 +12,7 @@ from bayescal.models import response as responses
 from bayescal.models.adjusted import Corrected, Correction
 from bayescal.models.base import Calibration
 from bayescal.routine.agreement import Agreement, scan_weights
-from bayescal.routine.inputs import aligned_spectra, fitted, independent_samples
+from bayescal.routine.inputs import fitted, independent_samples
 from bayescal.spectra import Floats, Ints
 
 MIN_FOR_BIAS = 5
@@ -55,7 +55,7 @@ def correct(
     responses.require_valid(model.samples_.response, checks.references, checks.ids)
     for note in checks.notes:
         logger.warning(note)
-    spectra = np.array(aligned_spectra(model, checks.spectra))
+    spectra = np.array(model.spectra_of(checks.spectra))
     return fit_correction(model, spectra, checks.references, checks.sample, slope)
 
 

@@ -13,7 +13,7 @@ from bayescal.files import PathLike
 from bayescal.models.base import Calibration
 from bayescal.routine.inputs import fitted, predict_rows
 from bayescal.routine.probability import Recalibration
-from bayescal.spectra import SAMPLE, Floats
+from bayescal.spectra import SAMPLE, Floats, listing
 
 DECISIONS = ("accept", "reject", "undecided")
 _MOST_ROWS_SHOWN = 30
@@ -75,7 +75,10 @@ def decide(
     )
     wording = {"lower": "at least", "upper": "at most"}
     specification = " and ".join(f"{wording[name]} {value:g}" for name, value in limits.items())
-    note = f"{np.sum(~trusted)} spectra are undecided because they are outside the model's domain."
+    note = (
+        f"OUT OF DOMAIN, and so undecided: {np.sum(~trusted)} of the spectra, "
+        f"{listing(samples[SAMPLE].values[~trusted], 10)}."
+    )
     return result_tree(
         f"Specification: {model.samples_.target} {specification}",
         {"summary": summary, "samples": samples},

@@ -6,14 +6,17 @@ import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bayescal.evaluation.validation_set import (
     ValidationSet,
     collect_validation,
+    same_spectra,
     seen_in_calibration,
 )
 from bayescal.files import PathLike
+from bayescal.models.adjusted import Adjusted, Corrected, Transferred
 from bayescal.models.base import Calibration
 from bayescal.models.file import load
 from bayescal.spectra import SAMPLE, Floats, listing
@@ -31,10 +34,35 @@ def fitted(model: Calibration | PathLike) -> Calibration:
     return model
 
 
-def aligned_spectra(model: Calibration, X: Any) -> Floats:
-    """The spectra as measured, on the model's axis."""
-    model._check_input(X)
-    return model.spectra_of(X)
+def model_record(model: Calibration) -> dict[str, Any]:
+    """Attributes that say which model a result is about, such as "Corrected PLSR"."""
+    names = [type(model).__name__]
+    while isinstance(model, Adjusted):
+        model = model.base
+        names.append(type(model).__name__)
+    return {"model": " ".join(names), "data_digest": model.samples_.digest()}
+
+
+def known_scans(model: Calibration) -> Floats:
+    """Every spectrum of a calibration sample that ``model`` holds, on its axis."""
+    if isinstance(model, Corrected):
+        return known_scans(model.base)
+    samples = model.samples_
+    more = model.transfer.seen if isinstance(model, Transferred) else samples.scans
+    return samples.spectra if more is None else np.vstack([samples.spectra, more])
+
+
+def used_rows(model: Calibration, checks: ValidationSet, corrections: bool = True) -> np.ndarray:
+    """Which rows are of samples whose reference ``model`` was calibrated on, or corrected by."""
+    seen, known = seen_in_calibration(model, checks), []
+    while isinstance(model, Corrected):
+        known += [model.correction.spectra] if corrections else []
+        model = model.base
+    if isinstance(model, Transferred) and len(model.transfer.seen):
+        known.append(model.transfer.seen)
+    if known:
+        seen |= same_spectra(model.spectra_of(checks.spectra), np.vstack(known))
+    return np.isin(checks.sample, checks.sample[seen])
 
 
 def response_estimates(model: Calibration, spectra: Floats) -> Floats:
@@ -48,15 +76,22 @@ def require_probability(name: str, value: float, example: float) -> None:
 
 
 def independent_samples(
-    model: Calibration, X: Any, y: Any, replicates: Any, least: int, purpose: str
+    model: Calibration,
+    X: Any,
+    y: Any,
+    replicates: Any,
+    least: int,
+    purpose: str,
+    corrections: bool = True,
 ) -> ValidationSet:
-    """The rows that have a reference and were not in the calibration: ``least`` samples or more."""
+    """The rows that have a reference and are not :func:`used_rows`: ``least`` samples or more."""
     model._check_input(X)
     checks = collect_validation(X, y, replicates)
-    seen, advice = seen_in_calibration(model, checks), "Add more."
+    seen, advice = used_rows(model, checks, corrections), "Add more."
     if seen.any():
         names = listing(checks.ids[seen])
-        note = f"Left out {seen.sum()} row(s) that were in the calibration: {names}."
+        also = " or its correction" if corrections and isinstance(model, Corrected) else ""
+        note = f"Left out {seen.sum()} row(s) that were in the calibration{also}: {names}."
         checks = replace(checks.subset(~seen), notes=(note, *checks.notes))
         advice = f"{note} Give samples that the model has not seen."
     if checks.n_samples < least:

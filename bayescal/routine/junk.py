@@ -9,6 +9,9 @@ from bayescal.spectra import Floats
 
 #: How many times the usual a spectrum's sharpest feature must be to count as a spike.
 _SPIKE = 12.0
+#: The least height of a spike, as a share of a spectrum's range. Sound spectra have lower ones,
+#: such as the step between two detectors, that are still many times the noise.
+_SPIKE_HEIGHT = 0.01
 #: How many times the limit for a flag a spectrum must be from all the rest to count as alone.
 _ALONE = 3.0
 _FEWEST_FOR_A_SPACE = 20
@@ -24,7 +27,7 @@ def junk_reasons(spectra: Floats, known: Floats) -> np.ndarray:
     contrast, clipped = contrast_and_clipping(rows)
     flat = contrast < 0.1 * np.median(contrast)
     saturated = clipped > 2 * np.median(clipped) + 0.02 * rows.shape[1]
-    rough = _rough(rows)
+    rough = _rough(rows, _SPIKE_HEIGHT * float(np.median(contrast)))
     alone = np.zeros(len(rows), dtype=bool)
     rest = np.flatnonzero(~(flat | saturated | rough))
     if len(rest) >= _FEWEST_FOR_A_SPACE:
@@ -34,12 +37,13 @@ def junk_reasons(spectra: Floats, known: Floats) -> np.ndarray:
     return np.select([flat, saturated, rough, alone], reasons, "")[: len(spectra)]
 
 
-def _rough(rows: Floats) -> np.ndarray:
+def _rough(rows: Floats, least_height: float) -> np.ndarray:
     """Medians set the scale, so this holds up when a large share of the pool is faulty."""
     if rows.shape[1] < 8:
         return np.zeros(len(rows), dtype=bool)
     detail = np.diff(rows, n=4, axis=1)  # absorption bands are too broad to survive this
     detail = np.abs(detail - np.median(detail, axis=0))
     usual = np.median(detail, axis=0)
-    sharpest = np.max(detail / (usual + np.median(usual) + 1e-5 * rows.std() + 1e-300), axis=1)
-    return sharpest > _SPIKE * max(float(np.median(sharpest)), 1.0)
+    sharpness = detail / (usual + np.median(usual) + 1e-5 * rows.std() + 1e-300)
+    sharp = sharpness > _SPIKE * max(float(np.median(sharpness.max(axis=1))), 1.0)
+    return (sharp & (detail > 6 * least_height)).any(axis=1)  # the difference multiplies it by 6

@@ -15,7 +15,6 @@ from bayescal.evaluation.tables import Result, result_tree
 from bayescal.evaluation.validation_set import (
     ValidationSet,
     collect_validation,
-    seen_in_calibration,
 )
 from bayescal.files import PathLike
 from bayescal.models.base import Calibration
@@ -23,7 +22,7 @@ from bayescal.repeats import by_label, combine
 from bayescal.routine import charts
 from bayescal.routine.agreement import Agreement
 from bayescal.routine.correction import MIN_FOR_BIAS, MIN_FOR_SLOPE
-from bayescal.routine.inputs import aligned_spectra, fitted, predict_checks, predict_rows
+from bayescal.routine.inputs import fitted, model_record, predict_checks, predict_rows, used_rows
 from bayescal.routine.probability import normal_scores
 from bayescal.spectra import SAMPLE, Ints, listing, per_row, row_labels
 
@@ -55,7 +54,7 @@ def monitor(model: Calibration | PathLike, X: Any, y: Any = None, *, time: Any =
         ``attrs["in_control"]`` is 1 if neither chart is in alarm at its end.
     """
     model = fitted(model)
-    spectra = aligned_spectra(model, X)
+    spectra = model.spectra_of(X)
     labels = row_labels(X, len(spectra))
     times = np.arange(1, len(spectra) + 1) if time is None else _times(time, labels)
     order = np.argsort(times, kind="stable")
@@ -75,9 +74,9 @@ def monitor(model: Calibration | PathLike, X: Any, y: Any = None, *, time: Any =
         groups["checks"] = chart = _error_chart(model, checks, times[checks.rows])
         groups["summary"], systematic = _summary(chart, checks.sample, len(model.samples_))
         findings = [_error_finding(chart), *systematic, *findings]
-        if (seen := seen_in_calibration(model, checks)).any():
+        if (seen := used_rows(model, checks)).any():
             notes.append(
-                f"{seen.sum()} check row(s) were in the calibration, so their errors look better "
+                f"{seen.sum()} check row(s) helped to make the model, so their errors look better "
                 f"than a new sample's would: {listing(checks.ids[seen])}."
             )
     if (flagged := drift.out_of_domain.values).any():
@@ -93,6 +92,7 @@ def monitor(model: Calibration | PathLike, X: Any, y: Any = None, *, time: Any =
         notes=notes,
         in_control=int(in_control),
         time="Spectrum number" if time is None else time if isinstance(time, str) else "Time",
+        **model_record(model),
     )
 
 

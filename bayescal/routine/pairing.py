@@ -11,7 +11,6 @@ import pandas as pd
 from bayescal.models.adjusted import Pairs
 from bayescal.models.base import Calibration
 from bayescal.repeats import blank, combine
-from bayescal.routine.inputs import aligned_spectra
 from bayescal.spectra import SAMPLE, Axis, Floats, as_matrix, listing, row_labels
 
 MIN_TRANSFER_SAMPLES = 5
@@ -19,21 +18,18 @@ MIN_TRANSFER_SAMPLES = 5
 
 def pair_scans(model: Calibration, primary: Any, secondary: Any) -> Pairs:
     """Pair by id. Replicate scans on the first instrument are averaged; the second's are kept."""
-    first = aligned_spectra(model, primary)
+    first = model.spectra_of(primary)
     second, axis = as_matrix(secondary)
     axis = _comparable_axis(axis, model.samples_.axis)
-    first_ids, second_ids = (
-        _typed_ids(primary, first, "first"),
-        _typed_ids(secondary, second, "second"),
-    )
-    if _pairs_by_position(first_ids, second_ids):
+    first_ids = _typed_ids(primary, first, "first")
+    second_ids = _typed_ids(secondary, second, "second")
+    if first_ids is None or second_ids is None:
         if len(first) != len(second):
             raise ValueError(
                 f"There are {len(first)} spectra from the first instrument and {len(second)} from "
                 "the second, and no ids to pair them by. Give the same samples in the same order."
             )
         first_ids = second_ids = np.arange(len(first))
-    first_ids, second_ids = first_ids.astype(str), second_ids.astype(str)
     _require_same(first_ids, second_ids)
     means = pd.DataFrame(first).groupby(first_ids).mean()
     if len(means) < MIN_TRANSFER_SAMPLES:
@@ -50,12 +46,12 @@ def pair_scans(model: Calibration, primary: Any, secondary: Any) -> Pairs:
     return Pairs(paired, second.copy(), axis, ids, combine(second_ids))
 
 
-def _typed_ids(X: Any, spectra: Floats, which: str) -> np.ndarray:
-    """The ids as text, or the row numbers as integers where there are no ids."""
+def _typed_ids(X: Any, spectra: Floats, which: str) -> np.ndarray | None:
+    """The ids as text, or None if the rows have no labels."""
     labels = row_labels(X, len(spectra))
     ids = labels["id" if "id" in labels.coords else SAMPLE].values
-    if "id" not in labels.coords and np.array_equal(ids, np.arange(len(ids))):
-        return ids
+    if "id" not in labels.coords and labels.attrs["positional"]:
+        return None
     if (empty := blank(ids)).any():
         raise ValueError(
             f"Spectrum {np.argmax(empty) + 1} of the {which} instrument has no id, so it cannot be "
@@ -63,12 +59,6 @@ def _typed_ids(X: Any, spectra: Floats, which: str) -> np.ndarray:
         )
     # One file may hold as the number 7 what the other holds as text.
     return np.array([str(label).strip().removesuffix(".0") for label in ids])
-
-
-def _pairs_by_position(first: np.ndarray, second: np.ndarray) -> bool:
-    """Row numbers are ids only where the other instrument's ids are the same ones."""
-    numbered = first.dtype.kind == "i" or second.dtype.kind == "i"
-    return numbered and set(first.astype(str)) != set(second.astype(str))
 
 
 def _require_same(first: np.ndarray, second: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from bayescal.models.adjusted import Corrected, Transferred
 from bayescal.models.base import Calibration
 from bayescal.models.gp import GPR
 from bayescal.preprocessing.base import Chain
-from bayescal.routine.inputs import aligned_spectra, fitted
+from bayescal.routine.inputs import fitted, known_scans
 from bayescal.routine.junk import junk_reasons
 from bayescal.spectra import SAMPLE, WAVELENGTH, Axis, Floats, Ints, as_matrix, listing, row_labels
 from bayescal.splits import physical_samples
@@ -65,7 +65,7 @@ def select(
         known = spectra[:0]
     else:
         model = fitted(model)
-        spectra, known = aligned_spectra(model, X), model.samples_.spectra
+        spectra, known = model.spectra_of(X), known_scans(model)
     labels = row_labels(X, len(spectra))
     ids = labels[SAMPLE].values
     rows, junk, notes = _candidates(spectra, known, ids, k)
@@ -149,7 +149,7 @@ def _posterior_covariance(model: Calibration, spectra: Floats) -> tuple[Floats, 
     if isinstance(model, Corrected):
         return _posterior_covariance(model.base, spectra)
     if isinstance(model, Transferred):
-        return _posterior_covariance(model.base, model.transfer.standardisation(spectra))
+        return _posterior_covariance(model.base, model.transfer.blend(spectra, filtered=False))
     if hasattr(model, "posterior_covariance"):
         return model.posterior_covariance(spectra)
     samples = model.samples_

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from bayescal.models.adjusted import Corrected, Transferred
 from bayescal.models.base import Calibration
 from bayescal.models.samples import Samples, collect_samples
 from bayescal.routine.correction import fit_correction
-from bayescal.routine.inputs import aligned_spectra, fitted, independent_samples
+from bayescal.routine.inputs import fitted, independent_samples
 from bayescal.routine.transferring import fit_transfer
 from bayescal.spectra import SAMPLE, WAVELENGTH, Floats, Ints, listing, per_row, unique_ids
 
@@ -64,7 +65,7 @@ def update(
         For PLSR and PCR, as for ``fit``. A model does not keep those that it was given.
     """
     model = fitted(model)
-    new = independent_samples(model, X, y, replicates, 1, "An update")
+    new = independent_samples(model, X, y, replicates, 1, "An update", corrections=False)
     old, notes = model.samples_, list(new.notes)
     if (flagged := model.predictive(new.spectra).out_of_domain.values).any():
         notes.append(
@@ -73,8 +74,8 @@ def update(
         )
     addition = _Addition(
         new,
-        aligned_spectra(model, new.spectra),
-        None if unlabeled is None else aligned_spectra(model, unlabeled),
+        model.spectra_of(new.spectra),
+        None if unlabeled is None else model.spectra_of(unlabeled),
         _new_groups(old, new, groups),
         _new_reference_sd(old, new, reference_sd),
         notes,
@@ -88,14 +89,15 @@ def update(
 def _refitted(model: Calibration, addition: _Addition) -> Calibration:
     if isinstance(model, Transferred):
         # Not filtered, since the filter would remove whatever is new in them.
-        standardise, unlabeled = model.transfer.standardisation, addition.unlabeled
+        found, unlabeled = model.transfer, addition.unlabeled
+        standardise = partial(found.blend, filtered=False)
+        seen = np.vstack([found.seen, addition.spectra])
         addition = replace(
             addition,
             spectra=standardise(addition.spectra),
             unlabeled=None if unlabeled is None else standardise(unlabeled),
         )
-        base = _refitted(model.base, addition)
-        return fit_transfer(base, model.transfer.pairs, model.transfer.option)
+        return fit_transfer(_refitted(model.base, addition), found.pairs, found.option, seen)
     if isinstance(model, Corrected):
         base, line = _refitted(model.base, addition), model.correction
         return fit_correction(base, line.spectra, line.references, line.sample, line.option)

@@ -23,6 +23,7 @@ from bayescal.routine.agreement import (
 from bayescal.routine.inputs import (
     fitted,
     independent_samples,
+    model_record,
     predict_checks,
     require_probability,
 )
@@ -122,8 +123,7 @@ def validate(
         n_samples=found.n,
         alpha=alpha,
         rmsecv=model.rmsecv_,
-        model=type(model).__name__,
-        data_digest=model.samples_.digest(),
+        **model_record(model),
     )
 
 

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayescal as bc
+
+
+def probability(model, X, **limits):
+    return bc.decide(model, X, **limits)["samples"]["probability"].values
+
+
+def test_with_normal_errors_it_is_the_area_between_the_limits(linear, mixtures):
+    X, _ = mixtures(50, np.random.default_rng(1))
+    predicted = linear.predictive(X)
+    cdf = stats.norm(predicted.estimate, predicted.sd).cdf
+    np.testing.assert_allclose(
+        probability(linear, X, lower=9.5, upper=10.4), cdf(10.4) - cdf(9.5), atol=1e-3
+    )
+    np.testing.assert_allclose(
+        probability(linear, X, lower=10) + probability(linear, X, upper=10), 1
+    )
+
+
+@pytest.mark.parametrize("errors", ["normal", "heavy", "clustered"])
+def test_probabilities_match_frequencies(errors):
+    rng, n = np.random.default_rng(0), 6000
+    y = rng.normal(10, 1, n)
+    if errors == "clustered":
+        y = rng.choice([9.0, 10.0, 11.0], n) + rng.normal(0, 0.1, n)
+    seen = y + (0.2 * rng.standard_t(3, n) if errors == "heavy" else rng.normal(0, 0.3, n))
+    X = seen[:, None] * np.linspace(1, 2, 6) + rng.normal(0, 1e-3, (n, 6))
+    model = bc.PLSR(n_components=1, random_state=0).fit(X[:1500], y[:1500])
+    limits = [9.3, 9.8, 10.3, 10.7]
+    stated = np.concatenate([probability(model, X[1500:], lower=limit) for limit in limits])
+    met = np.concatenate([y[1500:] >= limit for limit in limits])
+    bins = np.digitize(stated, [0.05, 0.3, 0.7, 0.95])
+    assert np.abs(np.bincount(bins, met - stated) / np.bincount(bins)).max() < 0.05
+
+
+def test_a_flagged_spectrum_is_never_accepted(model, seeds):
+    X = seeds(12, 1)
+    X[3, 20] += 0.02
+    result = bc.decide(model, X, lower=-100)
+    samples = result["samples"]
+    assert samples["decision"].values[3] == "undecided" and samples["probability"][3] > 0.95
+    assert ((samples["decision"] == "accept") == ~samples["out_of_domain"]).all()
+    assert "OUT OF DOMAIN" in str(result) and "s1-3" in result.attrs["notes"]
+
+
+@pytest.mark.parametrize("response", ["log", "sqrt"])
+def test_nothing_is_negative_on_a_positive_scale(calibration, seeds, response):
+    model = bc.PLSR(response=response, random_state=0).fit(calibration, "nitrogen")
+    np.testing.assert_allclose(probability(model, seeds(5, 1), lower=0), 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "no specification"),
+        ({"lower": 3, "upper": 2}, "Nothing can meet"),
+        ({"lower": np.nan}, "Nothing can meet"),
+        ({"lower": 3, "confidence": 95}, "confidence is 95"),
+    ],
+)
+def test_bad_specifications_are_explained(model, seeds, options, message):
+    with pytest.raises(ValueError, match=message):
+        bc.decide(model, seeds(3, 1), **options)
