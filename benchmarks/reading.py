@@ -1,15 +1,20 @@
 """Reading spectra: against pandas, in memory, and as rows and files grow."""
 
+import resource
 import tempfile
-import tracemalloc
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from harness import report, seconds
 
 import bayescal as bc
+from bayescal.io import write_table
 
 
 def write_csv(path: Path, n_rows: int, n_channels: int = 700) -> Path:
@@ -37,21 +42,35 @@ def read_each(folder: Path) -> np.ndarray:
     return np.array([pd.read_csv(path).absorbance for path in folder.iterdir()])
 
 
-def main(folder: Path) -> None:
-    warm_up = write_csv(folder / "warm.csv", 100, 50)
-    bc.read_spectra(warm_up), pd.read_csv(warm_up)
-    for n_rows in (400, 4000, 20_000):
-        path = write_csv(folder / "table.csv", n_rows)
-        ours, peer = (seconds(partial(read, path), 3) for read in (bc.read_spectra, pd.read_csv))
-        report(f"Read a {n_rows:,} × 700 CSV, against `pandas.read_csv`", ours, peer, 1)
-    tracemalloc.start()
+def added_memory(warm_up: Path, path: Path) -> float:
+    """How far reading raises a new process's peak resident memory, in sizes of the array."""
+    bc.read_spectra(warm_up)
+    before = psutil.Process().memory_info().rss
     size = bc.read_spectra(path).spectra.nbytes
-    print(f"Peak memory: {tracemalloc.get_traced_memory()[1] / size:.2f} × the array (target: 3)")
-    tracemalloc.stop()
+    return (1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / size
+
+
+def race(work: str, path: Path, peer: Callable[[Path], object], repeats: int = 3) -> None:
+    ours, theirs = (seconds(partial(read, path), repeats) for read in (bc.read_spectra, peer))
+    report(work, ours, theirs, 1)
+
+
+def main(folder: Path) -> None:
+    warm_up, path = write_csv(folder / "warm.csv", 500, 50), write_csv(folder / "a.csv", 20_000)
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        memory = process.submit(added_memory, warm_up, path).result()
+    print(f"Peak memory for 20,000 × 700: {memory:.2f} × the array (target: 3)")
+    bc.read_spectra(warm_up), pd.read_csv(warm_up)
+    path.write_text(path.read_text().translate(str.maketrans(",.", ";,")))
+    race("20,000 × 700 CSV, decimal commas", path, partial(pd.read_csv, sep=";", decimal=","))
+    for n_rows in (400, 2000, 20_000, 200_000):
+        repeats = 1 if n_rows > 20_000 else 3
+        race(f"{n_rows:,} × 700 CSV", write_csv(path, n_rows), pd.read_csv, repeats)
+    write_table(pd.read_csv(write_csv(path, 400)), folder / "a.xlsx")
+    race("400 × 700 Excel", folder / "a.xlsx", partial(pd.read_excel, engine="calamine"))
     for n_files in (200, 2000):
         scans = write_folder(folder / str(n_files), n_files)
-        ours, peer = (seconds(partial(read, scans)) for read in (bc.read_spectra, read_each))
-        report(f"Read {n_files:,} files of x, y lines, against a pandas loop", ours, peer, 1)
+        race(f"{n_files:,} files of 700 x, y lines", scans, read_each, 1)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayescal.io.channels import LEAP_IN_STEPS, Channels
-from bayescal.io.grid import Grid, Row
+from bayescal.io.grid import Grid
 from bayescal.io.labels import parse_channel
 from bayescal.io.numbers import cell_text, is_missing
+from bayescal.io.rows import Row
 
 _FEWEST_ROWS = 5
 

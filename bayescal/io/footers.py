@@ -6,8 +6,9 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 
-from bayescal.io.grid import Grid, Row
+from bayescal.io.grid import Grid
 from bayescal.io.numbers import cell_text, looks_numeric
+from bayescal.io.rows import Row
 
 _SUMMARY_WORD = (
     r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|count|std?\.? ?dev\.?"
@@ -19,14 +20,14 @@ _SPREAD = re.compile(r"sd|std|se|cv|n|range", re.IGNORECASE)
 _FOOTNOTE = re.compile(rf"#.*|.*:|({_SUMMARY_WORD}|rows|page|exported|printed)\b.*", re.IGNORECASE)
 
 
-def without_summaries(grid: Grid, rows: Iterable[Row], labelled: bool) -> Iterator[Row]:
+def without_summaries[T](grid: Grid, rows: Iterable[Row | T], labelled: bool) -> Iterator[Row | T]:
     """The rows, short of any at the end that are labelled as a total, a mean or the like."""
     held: list[Row] = []
     given: set[str] = set()
     for index, row in enumerate(rows):
-        label = row.label() if labelled else ""
+        label = row.label() if labelled and isinstance(row, Row) else ""
         summary = _SUMMARY.fullmatch(label) or (held and _SPREAD.fullmatch(label))
-        if summary and index and label not in given:
+        if summary and isinstance(row, Row) and index and label not in given:
             held.append(row)
             continue
         if held or summary:
@@ -35,6 +36,10 @@ def without_summaries(grid: Grid, rows: Iterable[Row], labelled: bool) -> Iterat
             held = []
         yield row
     report_skipped(grid, held, "a summary of the others")
+
+
+def could_be_summary(row: Row) -> bool:
+    return bool(_SUMMARY.fullmatch(row.label()) or _SPREAD.fullmatch(row.label()))
 
 
 def is_remark(row: Row, width: int, previous: Row | None) -> bool:

@@ -16,10 +16,11 @@ from bayescal.io.channels import (
     channel_families,
     choose_family,
 )
-from bayescal.io.grid import Grid, Row
+from bayescal.io.grid import Grid
 from bayescal.io.labels import hints_at_id, names_axis, names_id, parse_channel
 from bayescal.io.numbers import Cell, cell_text, looks_numeric
 from bayescal.io.options import NoSpectraError, Options
+from bayescal.io.rows import Row
 from bayescal.spectra import Floats
 
 _FEWEST_LINES = 5

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -159,8 +160,10 @@ def _with_ids(path: Path, name: Path, options: Options, several: bool) -> Iterat
     numbered = name.suffix[1:].isdecimal() and format_of(path) != "opus"
     stem, start = (name if numbered else plain_name(name).with_suffix("")).as_posix(), 0
     doubtful = ""
-    for scans in read_file(path, options):
-        alone = len(scans) == 1 and start == 0
+    blocks = read_file(path, options)
+    first = list(islice(blocks, 2))
+    alone = sum(map(len, first)) == 1
+    for scans in chain(first, blocks):
         if several and scans.ids and scans.id_name and not options.id_column:
             # One row cannot show that a column holds ids, and every file counts its rows from 1.
             counted = not start and scans.ids[0] == "1"

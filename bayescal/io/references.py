@@ -45,7 +45,7 @@ def references_in(grid: Grid) -> References:
     if not headers:
         return References(grid.name, {})
     index = max(headers, key=lambda i: (any(map(names_id, grid.head[i].cells)), grid.head[i].width))
-    header, rows = grid.head[index], [*grid.head[index + 1 :], *grid.rest]
+    header, rows = grid.head[index], grid.rows(index + 1)
     for row in rows:
         short = len(row.cells) < header.width
         remark = short and (is_footnote(row) or (row.width == 1 and not looks_numeric(row[0])))

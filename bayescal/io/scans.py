@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,7 @@ UNNAMED = "column "
 _RESERVED = {SAMPLE, WAVELENGTH, "spectra", "id", "sample", "chain", "draw"}
 # 007, and numbers too long for a float, are codes.
 _CODE = re.compile(r"0\d+|\d{16,}")
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 # The apostrophe that keeps a spreadsheet from taking text for a formula.
 _GUARD = re.compile(r"^'(?=[=+\-@])")
 
@@ -116,6 +117,8 @@ def to_dataset(scans: Scans, options: Options) -> xr.Dataset:
 def typed_column(cells: Sequence[Cell], notation: Notation) -> NDArray[Any]:
     """Numbers if every cell is a number or missing, and otherwise the text as typed."""
     distinct = dict.fromkeys(cells)
+    if notation.mark == "." and all(isinstance(c, str) and _DECIMAL.fullmatch(c) for c in distinct):
+        return np.array(list(map(float, cells)))
     notation = notation.judged_by(distinct)
     numbers = {}
     for cell in distinct:
@@ -126,11 +129,11 @@ def typed_column(cells: Sequence[Cell], notation: Notation) -> NDArray[Any]:
     return np.array([numbers[cell] for cell in cells], dtype=np.int64 if whole else float)
 
 
-def typed_ids(cells: Sequence[Cell], row_numbers: Sequence[int]) -> list[str]:
+def typed_ids(cells: Sequence[Cell], row_numbers: Iterable[int]) -> list[str]:
     """Ids as typed. Rows without one are not scans of one sample, so each gets its own."""
     return [
-        _GUARD.sub("", cell_text(cell)) or f"row {number}"
-        for cell, number in zip(cells, row_numbers, strict=True)
+        _GUARD.sub("", text) if text.startswith("'") else text or f"row {number}"
+        for text, number in zip(map(cell_text, cells), row_numbers, strict=True)
     ]
 
 

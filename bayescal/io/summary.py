@@ -60,7 +60,7 @@ def _axis(data: xr.Dataset) -> str:
 
 def _ids(data: xr.Dataset) -> list[str]:
     if "id" not in data.coords:
-        return ["Ids: none found, so rows are numbered from 0"]
+        return ["Ids: none found, so rows are numbered from 0 (name a column with --id-column)"]
     ids = pd.Index(data["id"].values)
     source = data["id"].attrs.get("long_name")
     repeated = ids[ids.duplicated()].unique()

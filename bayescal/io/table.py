@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from itertools import batched, chain
+from itertools import chain
 
 import numpy as np
 
 from bayescal.io.axis_checks import find_fault
-from bayescal.io.bulk import parse_lines
+from bayescal.io.bulk import Parsed, parse_stretch, parsed_ahead
 from bayescal.io.channels import Channels
-from bayescal.io.footers import is_remark, report_skipped, without_summaries
-from bayescal.io.grid import Grid, Row
+from bayescal.io.footers import could_be_summary, is_remark, report_skipped, without_summaries
+from bayescal.io.grid import Grid
 from bayescal.io.labels import is_bare_label, names_id, quantity_in, units_in
 from bayescal.io.layout import InColumns, find_layout
 from bayescal.io.numbers import Cell, cell_text, looks_numeric, why_not_a_number
 from bayescal.io.options import Options
+from bayescal.io.rows import Row, Stretch
 from bayescal.io.scans import Scans, column_titles, find_id_column, typed_ids
 from bayescal.io.transpose import transpose
 from bayescal.io.truncation import require_whole_ending
-from bayescal.spectra import Floats
 
-_BLOCK_VALUES = 1_500_000
+_BLOCK_VALUES = 500_000
+_ROWS_THAT_SHOW_IDS = 1000
 _MISSING_IN_SPECTRUM = {"", "na", "nan", "-nan"}
 
 
@@ -65,29 +66,52 @@ class _Table:
         self._check_axis()
 
     def blocks(self, options: Options) -> Iterator[Scans]:
-        id_name, started = None, False
-        rows = without_summaries(self.grid, chain(self.below, self.grid.rest), self.columns[0] > 0)
-        for batch in batched(rows, max(_BLOCK_VALUES // self.width, 100)):
-            kept = [row for row in batch if not self._repeats_header(row)]
-            kept, values, cells = self._read_quickly(kept) or self._read_carefully(kept)
-            if not kept:
-                continue
+        pieces, first = self._pieces(), list[Parsed]()
+        for piece in pieces:
+            first.append(piece)
+            if sum(len(piece.values) for piece in first) >= _ROWS_THAT_SHOW_IDS:
+                break
+        shown = {name: [c for p in first for c in p.cells[i]] for i, name in self.others.items()}
+        id_name = find_id_column(shown, options.id_column, self.grid.name)
+        units, quantity = units_in(*self.labels), quantity_in(*self.labels)
+        for values, cells, numbers in chain(first, pieces):
             columns = {name: cells[column] for column, name in self.others.items()}
-            if not started:
-                id_name = find_id_column(columns, options.id_column, self.grid.name)
-            started, self.last = True, kept[-1]
-            ids = id_name and typed_ids(columns.pop(id_name), [row.number for row in kept])
-            yield Scans(
-                values,
-                self.channels.positions,
-                ids=ids or None,
-                columns=columns,
-                units=units_in(*self.labels),
-                quantity=quantity_in(*self.labels),
-                id_name=id_name,
-                notation=self.grid.notation,
-            )
+            ids = typed_ids(columns.pop(id_name), numbers) if id_name else None
+            axis, notation = self.channels.positions, self.grid.notation
+            yield Scans(values, axis, ids, columns, units, quantity, id_name, notation)
+
+    def _pieces(self) -> Iterator[Parsed]:
+        """The spectra in order: regular stretches in bulk, and all other rows cell by cell."""
+        rows: list[Row] = []
+        for item in without_summaries(self.grid, self._items(), labelled=self.columns[0] > 0):
+            if isinstance(item, Row):
+                rows.append(item)
+                if len(rows) * self.width < _BLOCK_VALUES:
+                    continue
+            yield from self._read_carefully(rows)
+            rows = []
+            if not isinstance(item, Row):
+                self._skip_remarks(inside=self.last is not None)
+                piece, self.last = item
+                yield piece
+        yield from self._read_carefully(rows)
         self._finish()
+
+    def _items(self) -> Iterator[Row | tuple[Parsed, Row]]:
+        """Each row, or else the spectra of a regular stretch together with its last row."""
+        for item, piece in parsed_ahead(chain(self.below, self.grid.rest), self._parse):
+            if isinstance(item, Stretch) and piece:
+                yield piece, item.last_row()
+            else:
+                rows = item.rows() if isinstance(item, Stretch) else [item]
+                yield from (row for row in rows if not self._repeats_header(row))
+
+    def _parse(self, stretch: Stretch) -> Parsed | None:
+        if could_be_summary(stretch.last_row()):
+            return None
+        piece = parse_stretch(stretch, self.channels.columns, self.width, self.grid.notation.mark)
+        header = [self.grid.notation.parse(self.header[column]) for column in self.columns[:2]]
+        return None if piece is None or (piece.values[:, :2] == header).all(1).any() else piece
 
     def _names_row(self, index: int, others: list[int]) -> Row:
         """The other columns' names may have a row of their own, above or below the wavelengths."""
@@ -135,11 +159,7 @@ class _Table:
         header = self.header_as_typed
         return row.text == header.text if row.text else row.cells == header.cells
 
-    def _read_quickly(self, rows: list[Row]) -> tuple[list[Row], Floats, dict[int, list]] | None:
-        parsed = None if self.skipped else parse_lines(self.grid, rows, self.columns, self.width)
-        return parsed and (rows, *parsed)
-
-    def _read_carefully(self, rows: list[Row]) -> tuple[list[Row], Floats, dict[int, list]]:
+    def _read_carefully(self, rows: list[Row]) -> Iterator[Parsed]:
         kept: list[Row] = []
         values = np.empty((len(rows), len(self.columns)))
         for row in rows:
@@ -155,7 +175,9 @@ class _Table:
             values[len(kept)] = self._spectrum(row)
             kept.append(row)
             self.last = row
-        return kept, values[: len(kept)], {c: [row[c] for row in kept] for c in self.others}
+        if kept:
+            cells = {column: [row[column] for row in kept] for column in self.others}
+            yield Parsed(values[: len(kept)], cells, [row.number for row in kept])
 
     def _skip_remarks(self, inside: bool) -> None:
         for row in self.skipped:

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayescal.io.channels import Channels
 from bayescal.io.footers import report_skipped
-from bayescal.io.grid import Grid, Row
+from bayescal.io.grid import Grid
 from bayescal.io.labels import (
     names_auxiliary,
     names_axis,
@@ -21,6 +21,7 @@ from bayescal.io.labels import (
 from bayescal.io.layout import InColumns
 from bayescal.io.numbers import Cell, cell_text, looks_numeric
 from bayescal.io.options import Options, choose
+from bayescal.io.rows import Row
 from bayescal.io.truncation import require_whole_ending
 
 
@@ -75,7 +76,7 @@ def _names_above(above: list[Row], columns: list[int], axis: int, width: int) ->
 
 def _body(grid: Grid, layout: InColumns) -> tuple[list[Row], list[float], list[Row]]:
     """The rows with a wavelength, their wavelengths, and the rows after them."""
-    rows = [*grid.head[layout.first :], *grid.rest]
+    rows = grid.rows(layout.first)
     channels = [parse_channel(row[layout.axis], grid.notation.mark) for row in rows]
     family = channels[0] and channels[0].family
     labelled = [channel is not None and channel.family == family for channel in channels]

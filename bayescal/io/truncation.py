@@ -6,8 +6,9 @@ import re
 import statistics
 from collections.abc import Iterable
 
-from bayescal.io.grid import Grid, Row
+from bayescal.io.grid import Grid
 from bayescal.io.numbers import Cell, cell_text, looks_numeric
+from bayescal.io.rows import Row
 
 _FEWEST_PEERS = 5
 # One whole number in a thousand is this much shorter than usual, by ending in zeros.

@@ -1,13 +1,15 @@
 import csv
 import io
 import re
+from itertools import islice
 
 import numpy as np
 import pytest
 import xlsxwriter
 
 import bayescal as bc
-from bayescal.io import bulk, reference
+from bayescal.io import reference
+from bayescal.io import text as text_module
 
 
 class Table:
@@ -64,9 +66,21 @@ def make_table(tmp_path):
     return lambda **size: Table(tmp_path, **size)
 
 
+@pytest.fixture
+def short_stretches(monkeypatch):
+    """Text is read as if it were long: a head of a few lines, then a few lines at a time."""
+    monkeypatch.setattr(text_module, "take_head", lambda lines, size_of: _few_lines(lines))
+    monkeypatch.setattr(text_module, "_STRETCH_CHARACTERS", 300)
+
+
+def _few_lines(lines):
+    head = list(islice(lines, 9))
+    return head + list(islice(lines, 11 if max(map(len, head), default=0) < 150 else 0))
+
+
 @pytest.fixture(params=["by cell", "in bulk"])
-def table(make_table, request, monkeypatch):
+def table(make_table, request):
     """Every small table is also read as a large one would be."""
     if request.param == "in bulk":
-        monkeypatch.setattr(bulk, "_FEWEST_VALUES", 0)
+        request.getfixturevalue("short_stretches")
     return make_table()

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayescal as bc
-from bayescal.io import bulk, iter_spectra, limits, reference, select_rows
+from bayescal.io import iter_spectra, limits, reference, select_rows
 from bayescal.io import read as read_module
 from bayescal.io import table as table_module
 
@@ -23,8 +23,9 @@ def turned(rows):
 
 @pytest.mark.filterwarnings("ignore:Skipped")
 @pytest.mark.parametrize("seed", range(150))
-def test_any_ordinary_resaving_reads_the_same(make_table, seed, monkeypatch):
-    monkeypatch.setattr(bulk, "_FEWEST_VALUES", 10**9 * (seed % 2))
+def test_any_ordinary_resaving_reads_the_same(make_table, seed, request):
+    if seed % 2:
+        request.getfixturevalue("short_stretches")
     rng = np.random.default_rng(seed)
     table = make_table(n_rows=pick(rng, [2, 7, 40]), n_channels=pick(rng, [12, 60]), seed=seed)
     table.ids = [pick(rng, ["{}", "é{}", "lot {}, b"]).format(label) for label in table.ids]
@@ -279,7 +280,7 @@ def test_another_code_page_by_name(table):
     table.check(bc.read_spectra(table.save(encoding="cp1251"), encoding="cp1251"))
 
 
-def test_blocks_add_up_to_the_whole(make_table, monkeypatch):
+def test_blocks_add_up_to_the_whole(make_table, monkeypatch, short_stretches):
     table = make_table(n_rows=450)
     table.rows[300][1], table.rows[300][5] = "n.d.", ""
     table.protein[299] = table.values[299, 3] = np.nan
@@ -287,9 +288,22 @@ def test_blocks_add_up_to_the_whole(make_table, monkeypatch):
     monkeypatch.setattr(read_module, "_BLOCK_VALUES", 1)
     table.check(bc.read_spectra(table.save()))
     blocks = list(iter_spectra(table.save([row[1:] for row in table.rows])))
-    assert len(blocks) == 5
+    assert len(blocks) > 100
     np.testing.assert_array_equal(np.vstack([block.spectra for block in blocks]), table.values)
     assert list(np.hstack([block.sample_id for block in blocks])) == list(range(450))
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), (",", ","), (" ", ".")])
+def test_long_regular_tables_are_parsed_in_bulk(make_table, monkeypatch, quoting, separator, mark):
+    table = make_table(n_rows=900)
+    table.ids = [f'é "{label}"; 1,5 a.b' for label in table.ids]
+    for row, label in zip(table.rows[1:], table.ids, strict=True):
+        row[:] = [label, *(cell.replace(".", mark) for cell in row[1:])]
+    slow, by_cell = table_module._Table._spectrum, []
+    monkeypatch.setattr(table_module._Table, "_spectrum", lambda *a: by_cell.append(1) or slow(*a))
+    table.check(bc.read_spectra(table.save(delimiter=separator, quoting=quoting)))
+    assert len(by_cell) < 400
 
 
 def test_size_limits(table, monkeypatch):
