@@ -1,25 +1,30 @@
-"""Calibration and validation sets, and cross-validation folds, that keep each sample whole."""
+"""Calibration and validation sets that keep each sample whole."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayescal.kernels import squared_distances, squared_norms
-from bayescal.repeats import blank, by_label, combine, first_copies, join, unmarked_repeats
+from bayescal.repeats import (
+    FEW_LEVELS,
+    blank,
+    by_label,
+    combine,
+    first_copies,
+    join,
+    unmarked_repeats,
+)
+from bayescal.space_filling import duplex, kennard_stone
 from bayescal.spectra import SAMPLE, Floats, Ints, as_matrix, listing, per_row, row_labels
 
 logger = logging.getLogger("bayescal")
 
 METHODS = ("random", "kennard-stone", "duplex")
 _DEFAULT_SHARE = 0.7
-# A column with fewer different values than this is a year or a design level, not a sample's own.
-_FEW_LEVELS = 10
-_BLOCK = 512
 
 
 def split[Data: (xr.Dataset, xr.DataArray)](
@@ -105,15 +110,16 @@ def physical_samples(
     if "id" in labels.coords:
         ids = labels["id"].values
         same_id = by_label(ids)
-        if columns and (ids_restart or same_id.max() + 1 < _FEW_LEVELS):
+        if columns and (ids_restart or same_id.max() + 1 < FEW_LEVELS):
             codings += [by_label(column, same_id) for column in columns]
         else:
             codings.append(same_id)
     usable = np.isfinite(spectra.sum(axis=1))
     for column in columns:
         rows = np.flatnonzero(usable & np.isfinite(column))
-        found = unmarked_repeats(spectra[rows], column[rows]) if rows.size else rows
-        if found.max(initial=0) + 1 >= _FEW_LEVELS:
+        own = spectra if len(rows) == len(spectra) else spectra[rows]
+        found = unmarked_repeats(own, column[rows]) if rows.size else rows
+        if found.max(initial=0) + 1 >= FEW_LEVELS:
             codes = -1 - np.arange(len(spectra))
             codes[rows] = found
             codings.append(combine(codes))
@@ -128,7 +134,7 @@ def _measurements(labels: xr.Dataset) -> list[Floats]:
         if name not in (SAMPLE, "id") and column.dtype.kind in "iuf"
     ]
     fractional = [column for column in numeric if (np.nan_to_num(column) % 1).any()]
-    return fractional or [column for column in numeric if len(np.unique(column)) >= _FEW_LEVELS]
+    return fractional or [column for column in numeric if len(np.unique(column)) >= FEW_LEVELS]
 
 
 def _count(n_calibration: Any, n_rows: int) -> int:
@@ -162,7 +168,7 @@ def _by_method(
         return fill(np.random.default_rng(seed).permutation(len(sizes)), sample, wanted)
     points = _sample_points(as_matrix(X)[0], sample, n_components)
     if method == "duplex":
-        return fill(_duplex(points, sizes, wanted), sample, wanted)
+        return fill(duplex(points, sizes, wanted), sample, wanted)
     return fill(kennard_stone(points), sample, wanted)
 
 
@@ -182,66 +188,18 @@ def fill(order: Any, sample: Ints, wanted: int) -> np.ndarray:
 
 def _sample_points(spectra: Floats, sample: Ints, n_components: int | None) -> Floats:
     """Each sample's mean spectrum, centred, or its standardised principal scores."""
-    points = np.zeros((sample.max() + 1, spectra.shape[1]))
-    np.add.at(points, sample, spectra)
-    points /= np.bincount(sample)[:, None]
-    points -= points.mean(axis=0)
+    if sample.max() + 1 < len(sample):
+        spectra = pd.DataFrame(spectra, copy=False).groupby(sample).mean().to_numpy()
+    points = np.subtract(spectra, spectra.mean(axis=0), order="C")
     if n_components is None:
         return points
-    scores, sizes, _ = np.linalg.svd(points, full_matrices=False)
+    _, sizes, axes = np.linalg.svd(np.linalg.qr(points, "r"), full_matrices=False)
     rank = int(np.sum(sizes > 1e-10 * sizes[0]))
     if not isinstance(n_components, int | np.integer) or not 1 <= n_components <= rank:
         raise ValueError(
             f"n_components is {n_components!r}. Give a whole number from 1 to the rank, {rank}."
         )
-    return scores[:, :n_components].copy()
-
-
-def kennard_stone(points: Floats, free: np.ndarray | None = None) -> Iterator[int]:
-    """The two most distant rows, then each time the row farthest from those already given.
-
-    Only rows that are ``free`` are given, and they are struck off in place, so that several
-    selections can draw on one pool. ``points`` should be centred.
-    """
-    free = np.ones(len(points), dtype=bool) if free is None else free
-    norms, nearest = squared_norms(points), np.full(len(points), np.inf)
-    opening = _farthest_pair(points, norms, np.flatnonzero(free))
-    while free.any():
-        row = opening.pop() if opening else int(np.where(free, nearest, -1.0).argmax())
-        free[row] = False
-        yield row
-        np.minimum(nearest, squared_distances(points[[row]], points, norms)[0], out=nearest)
-
-
-def _farthest_pair(points: Floats, norms: Floats, rows: Ints) -> list[int]:
-    rows = rows[np.argsort(-norms[rows], kind="stable")]
-    radius = np.sqrt(norms[rows])
-    best, pair = 0.0, rows[:2].tolist()
-    for start in range(0, len(rows), _BLOCK):
-        # By the triangle inequality, rows near the centre cannot beat the best pair so far.
-        partners = rows[start:][radius[start:] + radius[start] > np.sqrt(best)]
-        if not partners.size:
-            break
-        distances = squared_distances(points[partners[:_BLOCK]], points[partners], norms[partners])
-        if len(rows) > 1 and distances.max() > best:
-            best = distances.max()
-            pair = partners[list(np.unravel_index(distances.argmax(), distances.shape))].tolist()
-    return sorted(set(pair), reverse=True)
-
-
-def _duplex(points: Floats, sizes: Ints, wanted: int) -> list[int]:
-    """Samples in the order in which the calibration set has a claim on them."""
-    free = np.ones(len(points), dtype=bool)
-    selections = [kennard_stone(points, free), kennard_stone(points, free)]
-    dealt: tuple[list[int], list[int]] = ([], [])
-    room = [wanted, int(sizes.sum()) - wanted]
-    turn = 0
-    while min(room) > 0:
-        side = turn // 2 if turn < 4 else turn % 2  # each side opens with a pair
-        dealt[side].append(next(selections[side]))
-        room[side] -= sizes[dealt[side][-1]]
-        turn += 1
-    return [*dealt[0], *np.flatnonzero(free), *reversed(dealt[1])]
+    return points @ axes[:n_components].T / sizes[:n_components]
 
 
 def _by_column(
