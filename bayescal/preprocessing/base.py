@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayescal.alignment import align
 from bayescal.serialization import saveable
 from bayescal.spectra import SAMPLE, WAVELENGTH, Axis, Floats, as_matrix, row_labels
+
+
+class _Brief(str):
+    __repr__ = str.__str__
 
 
 class Step(TransformerMixin, BaseEstimator):
@@ -63,6 +68,15 @@ class Step(TransformerMixin, BaseEstimator):
         if isinstance(X, pd.DataFrame):
             return pd.DataFrame(values, X.index, X.columns if axis.values is None else axis.values)
         return values
+
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        """One line, even where an option is a whole spectrum."""
+        brief = {
+            name: _Brief(f"<{np.size(value)} values>")
+            for name, value in self.get_params(deep=False).items()
+            if hasattr(value, "shape") and np.size(value) > 4
+        }
+        return BaseEstimator.__repr__(copy(self).set_params(**brief), N_CHAR_MAX)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The output's wavelengths as text, for scikit-learn's ``set_output``."""

@@ -20,12 +20,15 @@ from bayescal.models.linear.factors import (
     held_out_paths,
     total_squares,
 )
+from bayescal.models.linear.wide import wide_paths
 from bayescal.spectra import Floats, Ints
 
 _FITS_AT_ONCE = 32
 _NO_ROWS = np.empty(0, dtype=np.intp)
 # Cross products lose digits in proportion to 1 / (a factor's share of the variance).
 _ACCURATE_IN_PRODUCTS = 1e-9
+# The numbers of rows for which XXᵀ saves more than it costs.
+_WIDE_ROWS = range(120, 1500)
 
 
 def fit_pls(X: Floats, y: Floats, n_factors: int) -> Factors:
@@ -38,6 +41,10 @@ def cross_validate_pls(X: Floats, y: Floats, n_factors: int, folds: Ints) -> tup
     held_out = [*fold_rows(folds), _NO_ROWS]
     centre = X.mean(axis=0)
     n, p = X.shape
+    if p > n and n in _WIDE_ROWS:
+        centred = X - centre
+        if (paths := wide_paths(centred, y, n_factors, folds)) is not None:
+            return next(_factors(_Rows(centred, centre, y, [_NO_ROWS]), n_factors)), paths
     if n > max(1000, 3 * p) and len(held_out) <= _FITS_AT_ONCE:
         products = _Products(X, centre, y, held_out)
         *fits, whole = _factors(products, n_factors)

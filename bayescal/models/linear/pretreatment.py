@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from bayescal.models.results import seed_from
 from bayescal.models.samples import collect_samples
 from bayescal.preprocessing import MSC, SNV, Detrend, SavitzkyGolay
 from bayescal.progress import progress
+
+logger = logging.getLogger("bayescal")
 
 
 def usual_pretreatments() -> dict[str, list[Any]]:
@@ -72,4 +75,6 @@ def choose_preprocessing(
     ranked = sorted(fits.items(), key=lambda item: item[1].rmsecv_)
     best = ranked[0][1]
     best.pretreatments_ = {name: (fit.rmsecv_, fit.n_components_) for name, fit in ranked}
+    for note in best.notes_:
+        logger.warning(note)
     return best

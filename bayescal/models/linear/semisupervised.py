@@ -26,6 +26,8 @@ _FLOOR_LENGTH, _FLOOR_RATIO = 5, 1.5
 # In standard errors of a cross-validated squared error. The best of many noisy errors is lucky,
 # so a choice against what is expected needs this much.
 _CLEAR_GAIN = 3.0
+# In standard errors, how far the mean prediction of unlabeled spectra may move with no drift.
+_BY_CHANCE = 2.0
 # The eigenvalues are examined at least this far, however few factors are asked for.
 _RANKS_EXAMINED = 25
 # Folds see this many directions of the unlabeled scatter for each rank examined.
@@ -161,9 +163,11 @@ class ProjectedFit:
             needed = -self._standard_error * np.mean((alone.estimates - y) ** 2)
         else:
             needed = _CLEAR_GAIN * gains.std(ddof=1) / np.sqrt(len(y))
-        if use.shifted:
+        with_them, without = (use.shift @ model.coefficients for model in (projected, alone))
+        # Drift that looks like the analyte does the most harm, so it gets a keener test of its own.
+        chance = _BY_CHANCE * np.std(y, ddof=1) * np.sqrt(1 / len(y) + 1 / use.count)
+        if use.shifted or abs(with_them) > chance:
             # A shift may be all drift, so how far it moves a model's predictions counts as bias.
-            with_them, without = (use.shift @ model.coefficients for model in (projected, alone))
             needed = max(needed, with_them**2 - without**2)
         return bool(gains.mean() > needed)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 from scipy import linalg
@@ -51,6 +52,8 @@ class Unlabeled:
         if isinstance(X, xr.DataArray):
             values = np.atleast_2d(X.transpose(..., channel_dim(X)).values)
             values = values.reshape(-1, values.shape[-1])
+        elif isinstance(X, pd.DataFrame) and all(X.dtypes == np.float32):
+            values = X.to_numpy()
         elif type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "iuf":
             values = X
         elif not isinstance(X, xr.Dataset) and not np.size(X):

@@ -15,16 +15,18 @@ from bayescal.models.base import Calibration
 from bayescal.models.classical import MIN_DF, chain_without, error_scale, student_draws
 from bayescal.models.distribution import Mixture
 from bayescal.models.lssvm.machine import Machine
-from bayescal.models.lssvm.system import FoldErrors
+from bayescal.models.lssvm.system import FoldErrors, SummedErrors
 from bayescal.models.lssvm.tuning import SearchSpace, tune
 from bayescal.models.results import N_DRAWS
 from bayescal.models.samples import Samples
 from bayescal.serialization import saveable
-from bayescal.spectra import SAMPLE, Floats
+from bayescal.spectra import SAMPLE, Floats, Ints
 from bayescal.threads import blas_threads_for
 
 #: Square matrices that are alive at once, with tenfold and with leave-one-out errors.
 _MATRICES, _MATRICES_FOR_LOO = 5, 8
+#: Steps that learn cost a factorisation for each fold, so tuning merges folds down to this many.
+_MOST_REFITS = 10
 
 
 @saveable
@@ -73,15 +75,33 @@ class LSSVM(Calibration):
         self.random_state = random_state
 
     def _fit(self, samples: Samples, features: Floats, rng: np.random.Generator) -> Mixture:
-        y, n = samples.y, len(samples)
+        n = len(samples)
         self.folds_ = assign_folds(n, self.cv, rng, samples.groups)
         self._check_request(n)
         given_ridge = self.noise_precision and 1 / self.noise_precision
         space = SearchSpace(median_distance(features), self.length_scale, given_ridge)
-        distances = squared_distances(features - features.mean(axis=0))
+        distances = _distances(features)
         with blas_threads_for(n):
-            self.length_scale_, ridge = tune(distances, y, self.folds_, space, rng)
+            if any(space.free):
+                folds = self.folds_ % _MOST_REFITS if self.preprocess_.learns else self.folds_
+                chosen = tune(self._errors(samples, distances, folds), folds, space, rng)
+            else:
+                chosen = space.parameters(np.empty(0))
+            self.length_scale_, ridge = chosen
             return self._solve(samples, features, distances, ridge)
+
+    def _errors(
+        self, samples: Samples, distances: Floats, folds: Ints
+    ) -> FoldErrors | SummedErrors:
+        """What tuning minimises."""
+        y = samples.y / np.std(samples.y)
+        if not self.preprocess_.learns:
+            return FoldErrors(distances, y, folds)
+        parts = []
+        for fold, rows in enumerate(fold_rows(folds)):
+            features = chain_without(rows, self.preprocess, samples).apply(samples.spectra)
+            parts.append(FoldErrors(_distances(features), y, np.where(folds == fold, 0, -1)))
+        return SummedErrors(parts)
 
     def _solve(
         self, samples: Samples, features: Floats, distances: Floats, ridge: float
@@ -102,10 +122,8 @@ class LSSVM(Calibration):
                 "LS-SVM's equations are singular. Lower noise_precision, or leave both as None."
             ) from None
         spread = np.sqrt(1 + leverage)
-        self.error_scale_, self.df_ = (
-            error_scale(y - estimate, spread, y),
-            float(max(n - 3, MIN_DF)),
-        )
+        self.error_scale_ = error_scale(y - estimate, spread, y)
+        self.df_ = float(max(n - 3, MIN_DF))
         return Mixture.single(estimate, self.error_scale_ * spread, self.df_)
 
     def _check_request(self, n: int) -> None:
@@ -115,8 +133,9 @@ class LSSVM(Calibration):
                 raise ValueError(
                     f"{name} is {value!r}. Give a positive number, or None to tune it."
                 )
+        matrices = _MATRICES_FOR_LOO if self.cv == "loo" else _MATRICES
         require_memory(
-            8 * n**2 * (_MATRICES_FOR_LOO if self.cv == "loo" else _MATRICES),
+            8 * n**2 * (matrices + _MOST_REFITS * self.preprocess_.learns),
             f"An LS-SVM of {n:,} samples",
             "Use GPR, which turns to inducing points on large sets, or PLSR.",
         )
@@ -171,3 +190,7 @@ class LSSVM(Calibration):
     @property
     def intercept_(self) -> float:
         return self.machine_.intercept
+
+
+def _distances(features: Floats) -> Floats:
+    return squared_distances(features - features.mean(axis=0))

@@ -6,7 +6,10 @@ gives α = Hy. Leaving out the samples B gives them the residuals (H_BB)⁻¹ α
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
+from scipy import special
 from scipy.linalg import blas, lapack
 
 from bayescal.folds import fold_rows
@@ -39,16 +42,22 @@ def inverse_block(kernel: Floats, ridge: float) -> Floats:
 
 
 class FoldErrors:
-    """The cross-validated errors of one calibration set, as a function of ℓ and 1/γ."""
+    """The cross-validated errors of one calibration set, as a function of ℓ and 1/γ.
+
+    Rows of fold −1 are never left out, and have no error.
+    """
 
     def __init__(self, distances: Floats, y: Floats, folds: Ints) -> None:
         self._distances, self._y, self._folds = distances, y - y.mean(), folds
-        members = fold_rows(folds)
+        members = [rows for rows in fold_rows(folds + 1)[1:] if len(rows)]
         # Folds of one size are solved as one stack.
         self._stacks = [
             np.array([rows for rows in members if len(rows) == size])
             for size in sorted({len(rows) for rows in members})
         ]
+
+    def subset(self, rows: Ints) -> FoldErrors:
+        return FoldErrors(self._distances[np.ix_(rows, rows)], self._y[rows], self._folds[rows])
 
     def residuals(self, inverse: Floats) -> Floats:
         """Reference minus out-of-fold prediction."""
@@ -75,7 +84,7 @@ class FoldErrors:
         residuals = self.residuals(inverse)
         adjoint = self._solve_blocks(inverse, residuals)
         # With dH = −H dC H, each fold adds (H_B u_B)ᵀ dC (H_B e_B − α) to half the change in cost.
-        by_fold = np.zeros((2, self._folds.max() + 1, len(inverse)))
+        by_fold = np.zeros((2, max(self._folds.max(), 0) + 1, len(inverse)))
         by_fold[:, self._folds, np.arange(len(inverse))] = adjoint, residuals
         left, right = by_fold @ inverse
         right -= inverse @ self._y
@@ -88,8 +97,26 @@ class FoldErrors:
         return float(np.log(total)), 2 * gradient / total
 
     def _solve_blocks(self, inverse: Floats, vector: Floats) -> Floats:
-        result = np.empty(len(vector))
+        result = np.zeros(len(vector))
         for rows in self._stacks:
             blocks = inverse[rows[:, :, None], rows[:, None]]
             result[rows] = np.linalg.solve(blocks, vector[rows, None])[..., 0]
         return result
+
+
+class SummedErrors:
+    """The errors of folds that each have distances of their own, from their own preprocessing."""
+
+    def __init__(self, parts: Sequence[FoldErrors]) -> None:
+        self._parts = parts
+
+    def subset(self, rows: Ints) -> SummedErrors:
+        return SummedErrors([part.subset(rows) for part in self._parts])
+
+    def cost(self, length_scale: float, ridge: float) -> float:
+        return float(np.logaddexp.reduce([part.cost(length_scale, ridge) for part in self._parts]))
+
+    def cost_and_gradient(self, length_scale: float, ridge: float) -> tuple[float, Floats]:
+        each = (part.cost_and_gradient(length_scale, ridge) for part in self._parts)
+        costs, gradients = map(np.array, zip(*each, strict=True))
+        return float(np.logaddexp.reduce(costs)), special.softmax(costs) @ gradients

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, special
 
-from bayescal.models.lssvm.system import FoldErrors
+from bayescal.models.lssvm.system import FoldErrors, SummedErrors
 from bayescal.progress import progress
-from bayescal.repeats import combine
 from bayescal.spectra import Floats, Ints
 from bayescal.threads import blas_threads_for
 
@@ -50,18 +49,14 @@ class SearchSpace:
 
 
 def tune(
-    distances: Floats, y: Floats, folds: Ints, space: SearchSpace, rng: np.random.Generator
+    whole: FoldErrors | SummedErrors, folds: Ints, space: SearchSpace, rng: np.random.Generator
 ) -> tuple[float, float]:
-    """The ℓ and ridge of least cross-validated error, from squared distances."""
+    """The ℓ and ridge of least cross-validated error."""
     limits = _LIMITS[space.free]
-    if not len(limits):
-        return space.parameters(np.empty(0))
-    y = y / np.std(y)
-    whole = FoldErrors(distances, y, folds)
     rows = _annealing_rows(folds, rng)
-    subset = FoldErrors(distances[np.ix_(rows, rows)], y[rows], combine(folds[rows]))
+    subset = whole.subset(rows)
 
-    def cost(errors: FoldErrors, point: Floats) -> float:
+    def cost(errors: FoldErrors | SummedErrors, point: Floats) -> float:
         try:
             return errors.cost(*space.parameters(point))
         except np.linalg.LinAlgError:
