@@ -40,8 +40,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _run(argv)
     # Otherwise the collector spends much of a short command on the libraries' own objects.
     gc.set_threshold(200_000)
-    # No command uses Dask, which xarray would otherwise import to write any file.
-    sys.modules.update(dict.fromkeys(["dask", "distributed"]))  # type: ignore[arg-type]
     status = _run(sys.argv[1:])
     gc.freeze()
     return status
