@@ -50,7 +50,7 @@ class Calibration(RegressorMixin, BaseEstimator):
     rmsecv_ : float
         The out-of-fold error for a single scan, in the units of the references.
     notes_ : list of str
-        What the fit left out or merged.
+        What the fit left out or merged, and whether it learned nothing.
     suspects_ : numpy.ndarray
         Ids of the samples whose reference disagrees grossly with the other samples.
     """
@@ -323,7 +323,13 @@ class Calibration(RegressorMixin, BaseEstimator):
     @property
     def notes_(self) -> list[str]:
         self._require_fitted()
-        return list(self.samples_.notes)
+        notes, spread = list(self.samples_.notes), self.samples_.references.std(ddof=1)
+        if self.rmsecv_ > 0.97 * spread:
+            notes.append(
+                "The model predicts no better than the mean: its cross-validated error is "
+                f"{self.rmsecv_:.3g}, and the references' standard deviation is {spread:.3g}."
+            )
+        return notes
 
     @property
     def suspects_(self) -> np.ndarray:

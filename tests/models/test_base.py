@@ -139,6 +139,12 @@ def test_rounded_references_do_not_make_replicates(data):
     assert len(quick().fit(data.spectra, data.nitrogen.round(1)).samples_) == 400
 
 
+def test_a_fit_that_learned_nothing_says_so(cal, model):
+    shuffled = np.random.default_rng(0).permutation(cal.nitrogen.values)
+    assert "no better than the mean" in str(quick().fit(cal.spectra, shuffled))
+    assert not model.notes_
+
+
 def test_a_slipped_decimal_point_is_named(cal):
     y = cal.nitrogen.values.copy()
     y[17] *= 10

@@ -19,7 +19,10 @@ CASES = {
     "groups": ({}, {"groups": GROUPS}),
     "one laboratory sd": ({}, {"reference_sd": 0.08}),
     "laboratory sds": ({}, {"reference_sd": LABORATORY_SD}),
-    "groups and laboratory sds": ({}, {"groups": GROUPS, "reference_sd": LABORATORY_SD}),
+    "groups and laboratory sds": (
+        {"kernel": "matern32"},
+        {"groups": GROUPS, "reference_sd": LABORATORY_SD},
+    ),
     "bands": ({"bands": 3, "chains": 2, "tune": 150, "draws": 50}, {}),
 }
 
