@@ -91,8 +91,8 @@ def _cell_ends(data: bytes, separator: str, n_lines: int) -> NDArray[np.intp] | 
         ends = np.delete(ends, np.concatenate(within)) if within else ends
     if not len(ends) or len(ends) % n_lines:
         return None
-    ends = ends.reshape(n_lines, -1)
-    return ends if (codes[ends[:, -1]] == _NEWLINE).all() else None
+    by_line = ends.reshape(n_lines, -1)
+    return by_line if (codes[by_line[:, -1]] == _NEWLINE).all() else None
 
 
 def parsed_ahead[T](
@@ -107,6 +107,6 @@ def parsed_ahead[T](
             )
             if len(waiting) > 2 * _THREADS:
                 first, work = waiting.popleft()
-                yield first, work and work.result()
+                yield first, work.result() if work else None
         for item, work in waiting:
-            yield item, work and work.result()
+            yield item, work.result() if work else None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayescal.io.numbers import Notation, cell_text, is_missing, why_not_a_number
 from bayescal.names import match_name
-from bayescal.spectra import SAMPLE, Floats, listing
+from bayescal.spectra import SAMPLE, Floats, listing, unique_ids
 
 _CONDITION = re.compile(r"(.+?)(!=|<=|>=|==?|<|>)(.*)")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -57,8 +57,14 @@ def select_rows(data: xr.Dataset, conditions: Iterable[str]) -> xr.Dataset:
             raise ValueError(
                 f"No row has {condition}. The values of {values.name} are: {listing(present, 10)}."
             )
-        data = data.isel({SAMPLE: keep})
+        data = keep_rows(data, keep)
     return data
+
+
+def keep_rows(data: xr.Dataset, keep: NDArray[np.bool_]) -> xr.Dataset:
+    """These rows. An id that repeated only among the others loses its ``#2``."""
+    data = data.isel({SAMPLE: keep})
+    return data.assign_coords({SAMPLE: unique_ids(data["id"].values)}) if "id" in data else data
 
 
 def rows_meeting(data: xr.Dataset, conditions: Iterable[str]) -> NDArray[np.bool_]:

@@ -27,6 +27,7 @@ from bayescal.progress import progress
 from bayescal.spectra import SAMPLE, Axis, listing
 
 _BLOCK_VALUES = 4_000_000
+_BYTES_IN_A_VALUE = 8  # a guess for text, which saves growing the array
 
 
 def read_spectra(
@@ -91,12 +92,9 @@ def read_spectra(
     options = Options(*choices, join_sheets=references is None)
     files = list_files(source)
     tables = [] if references is None else _reference_tables(references, files, options)
-    parts, count = [], 0
-    for part in _read_files(files, options):
-        count += part.values.size
-        limits.check_value_count(source, count)
-        parts.append(part)
-    scans = concatenate(parts)
+    expected = sum(file.stat().st_size for file in files) // _BYTES_IN_A_VALUE
+    blocks = _within_limit(source, _read_files(files, options))
+    scans = concatenate(blocks, min(expected, limits.MAX_VALUES))
     left_over = join(scans, _best_table(scans, tables, options), options) if tables else {}
     return to_dataset(scans, options).assign_attrs(left_over)
 
@@ -114,6 +112,14 @@ def iter_spectra(source: Source, **options: Any) -> Iterator[xr.Dataset]:
             data[SAMPLE] = start + data[SAMPLE].values
         start += data.sizes[SAMPLE]
         yield data
+
+
+def _within_limit(source: Source, parts: Iterator[Scans]) -> Iterator[Scans]:
+    count = 0
+    for part in parts:
+        count += part.values.size
+        limits.check_value_count(source, count)
+        yield part
 
 
 def _gathered(parts: Iterator[Scans]) -> Iterator[list[Scans]]:

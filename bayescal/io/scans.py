@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -59,12 +59,10 @@ def in_usual_units(wavelength: ArrayLike, units: str | None) -> tuple[Floats, st
     return (np.round(1000 * positions, 9), "nm") if units == "um" else (positions, units)
 
 
-def concatenate(parts: Sequence[Scans]) -> Scans:
+def concatenate(blocks: Iterable[Scans], expected_values: int = 0) -> Scans:
     """Blocks on one axis as one. Columns are matched whatever their case and spacing."""
-    first = parts[0]
-    if len(parts) == 1:
-        return first
-    total = sum(map(len, parts))
+    values, parts = _stack(blocks, expected_values)
+    first, total = parts[0], len(values)
     names: dict[str, str] = {}
     columns: dict[str, list[Cell]] = {}
     start = 0
@@ -78,7 +76,7 @@ def concatenate(parts: Sequence[Scans]) -> Scans:
             columns[names[name]][start : start + len(part)] = cells
         start += len(part)
     return Scans(
-        np.concatenate([part.values for part in parts]),
+        values,
         first.wavelength,
         [label for part in parts for label in part.ids or ()] or None,
         columns,
@@ -87,6 +85,19 @@ def concatenate(parts: Sequence[Scans]) -> Scans:
         first.id_name,
         first.notation,
     )
+
+
+def _stack(blocks: Iterable[Scans], expected_values: int) -> tuple[Floats, list[Scans]]:
+    """All the values, and the blocks without theirs, so that the spectra are in memory once."""
+    values, filled, parts = np.empty(expected_values), 0, []
+    for block in blocks:
+        end = filled + block.values.size
+        if end > len(values):
+            values.resize(max(end, 3 * len(values) // 2), refcheck=False)
+        values[filled:end], filled = block.values.ravel(), end
+        parts.append(replace(block, values=np.empty((len(block), 0))))
+    values.resize(filled, refcheck=False)
+    return values.reshape(-1, len(parts[0].wavelength)), parts
 
 
 def to_dataset(scans: Scans, options: Options) -> xr.Dataset:

@@ -247,6 +247,15 @@ print(*sys.modules)
     return set(done.stdout.splitlines()[-1].split())
 
 
+def test_a_whole_process_predicts_and_reports_bad_input(model):
+    command = [sys.executable, "-m", "bayescal", "predict", "model.nc"]
+    done = subprocess.run([*command, "data.csv"], capture_output=True, text=True, check=True)
+    expected = model.predict(bc.read_spectra("data.csv").spectra)
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout)).estimate, expected)
+    failed = subprocess.run([*command, "absent.csv"], capture_output=True, text=True)
+    assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 1)
+
+
 def test_help_and_predict_import_only_what_they_need(model):
     assert "numpy" not in imported_by(["--help", *(f"{name} --help" for name in COMMANDS)])
     heavy = {"pymc", "pytensor", "arviz", "matplotlib"}

@@ -330,6 +330,12 @@ def test_a_truncated_archive_is_named(table):
         bc.read_spectra(path)
 
 
+def test_chosen_rows_are_named_by_their_ids(table):
+    rows = [[*table.rows[0], "device"], *([*row, n] for n in "12" for row in table.rows[1:])]
+    chosen = select_rows(bc.read_spectra(table.save(rows)), ["device=2"])
+    assert list(chosen.sample_id.values) == table.ids
+
+
 def test_conditions_choose_rows():
     data = bc.datasets.load_tecator()
     frame = pd.DataFrame({name: data[name].values for name in ("set", "fat")})
