@@ -13,9 +13,11 @@ from bayescal.spectra import Floats
 
 _DERIVATIVES = ("1st derivative", "1st derivative + SNV", "2nd derivative", "2nd derivative + SNV")
 _USUAL = ("SNV", *_DERIVATIVES)
-_FINE = ("raw", "SNV", *(f"fine {name}" for name in _DERIVATIVES))
-# Where the runs of principal components that share a relevance begin.
-_COMPONENT_RUNS = [1, 3, 7, 15]
+_ALL_USUAL = ("raw", *_USUAL)
+_SMOOTHED = ("raw", "SNV")
+_FINE = (*_SMOOTHED, *(f"fine {name}" for name in _DERIVATIVES))
+_FEW_RUNS = (1, 3, 7, 15)
+_MANY_RUNS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 30)
 # Components with less than this share of a block's variance have no effect on a distance.
 _NEGLIGIBLE = 1e-7
 
@@ -25,13 +27,16 @@ class Design:
     name: str
     kernel: str
     views: tuple[str, ...]
-    #: The blocks are this many bands of each view, or else runs of its principal components.
+    #: The blocks are this many bands of each view,
     bands: int = 1
-    by_component: bool = False
+    #: or else runs of its principal components, cut at these.
+    runs: tuple[int, ...] = ()
     #: Whether each channel is divided by its standard deviation first.
     autoscale: bool = True
     #: Components with more than this share of the variance are shrunk towards equal size.
     whiten_above: float = np.inf
+    #: Widens the prior of the relevances, so that a few blocks can dominate.
+    contrast: float = 1.0
 
     def metric(self, views: Mapping[str, View], viewed: Mapping[str, Floats]) -> LearnedMetric:
         """The metric before any relevance is learned, in which all views weigh the same."""
@@ -51,8 +56,7 @@ class Design:
                 continue
             directions = self._whitening((values[:, columns] - centre[columns]) * gains[columns])
             matrix = gains[columns, None] * directions / np.sqrt(len(bands))
-            runs = np.hsplit(matrix, _COMPONENT_RUNS) if self.by_component else [matrix]
-            for place, run in enumerate(runs, start=band):
+            for place, run in enumerate(np.hsplit(matrix, self.runs), start=band):
                 if run.size:
                     yield Block(view, place, int(columns[0]), centre[columns], run.copy())
 
@@ -67,13 +71,17 @@ class Design:
 
 
 #: A quick first fit, whose residuals show which references to distrust.
-PILOT = Design("pilot", "matern52", ("raw", *_USUAL))
+PILOT = Design("pilot", "matern52", _ALL_USUAL)
 
 DESIGNS = (
     Design("whitened bands", "matern52", _USUAL, bands=8, whiten_above=0.03),
     Design("narrow bands", "matern52", _USUAL, bands=12),
-    Design("unscaled bands", "matern52", ("raw", *_USUAL), 8, autoscale=False, whiten_above=0.03),
+    Design("unscaled bands", "matern52", _ALL_USUAL, 8, autoscale=False, whiten_above=0.03),
+    Design("plain bands", "rbf", _ALL_USUAL, 8, autoscale=False),
     Design("fine bands", "matern52", _FINE, bands=4),
-    Design("components", "matern52", _USUAL, by_component=True, whiten_above=0.1),
-    Design("unscaled components", "matern52", _USUAL, 1, True, autoscale=False, whiten_above=0.01),
+    Design(
+        "few bands", "matern52", _SMOOTHED, 24, autoscale=False, whiten_above=0.01, contrast=1.8
+    ),
+    Design("components", "matern52", _USUAL, runs=_FEW_RUNS, whiten_above=0.1),
+    Design("single components", "matern52", _SMOOTHED, 1, _MANY_RUNS, False, 1e-4, contrast=1.8),
 )

@@ -157,7 +157,8 @@ class AutoGPR(Calibration):
         self, candidates: list[Candidate], samples: Samples, rng: np.random.Generator
     ) -> None:
         tasks = [(candidate, samples, int(rng.integers(2**31))) for candidate in candidates]
-        members = self._in_parallel(stacked.fit_member, tasks, "Sampling members")
+        with warnings.catch_warnings():  # members in threads would leave their filters behind
+            members = self._in_parallel(stacked.fit_member, tasks, "Sampling members")
         self.members_ = {c.design.name: m for c, m in zip(candidates, members, strict=True)}
         for member in members:
             member.samples_ = samples  # a worker returns a copy, which would be saved again
@@ -191,6 +192,19 @@ class AutoGPR(Calibration):
         mixture = self._distribution(features)
         unit = special.stdtrit(mixture.df, special.ndtr(-np.abs(normal))) * -np.sign(normal)
         return mixture.loc[:, 0] + mixture.scale[:, 0] * unit
+
+    def posterior_covariance(self, X: Any) -> tuple[Floats, float]:
+        """The covariance of the noise-free function between spectra, and the noise variance.
+
+        Both are the weighted means of the members', on the response scale.
+        """
+        features = self._features(self.spectra_of(X))
+        covariance, noise = np.zeros((len(features), len(features))), 0.0
+        for member, weight in zip(self.members_.values(), self.weights_, strict=True):
+            own, own_noise = member.posterior_covariance(features)
+            covariance += weight * own
+            noise += weight * own_noise
+        return covariance, noise
 
     @property
     def _block_rows(self) -> int:
@@ -235,8 +249,20 @@ class AutoGPR(Calibration):
         )
         groups["relevance"] = self.relevance_
         if len(members[0].trace_.points) * len(self.samples_) <= MAX_POINTWISE_VALUES:
-            groups |= arviz_groups.pointwise_groups(members, self.weights_, self.sample_shift_, rng)
+            groups |= self._pointwise(np.arange(groups["posterior"].sizes["draw"]), rng)
         return groups
+
+    def pointwise_idata(self, draws: int = 100) -> xr.DataTree:
+        """``idata_`` thinned to ``draws`` per chain, with the groups that a large set omits."""
+        tree = self.idata_.copy()
+        kept = arviz_groups.thin(tree, draws)
+        for name, group in self._pointwise(kept, self._rng(None, stream=4)).items():
+            tree[name] = group
+        return tree
+
+    def _pointwise(self, kept: Ints, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+        members = list(self.members_.values())
+        return arviz_groups.pointwise_groups(members, self.weights_, self.sample_shift_, kept, rng)
 
     def _convergence(self) -> str:
         faults = [

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 import xarray as xr
 
+from bayescal.memory import require_memory
 from bayescal.models.auto import members as stacked
 from bayescal.models.auto.spread import Spread
 from bayescal.models.distribution import Mixture
 from bayescal.models.gp import GPR
 from bayescal.models.results import draws_dataset, units_of
-from bayescal.spectra import SAMPLE, Floats
+from bayescal.spectra import SAMPLE, Floats, Ints
 
 MEMBER = "member"
 
@@ -48,17 +50,32 @@ def sampled_groups(
     }
 
 
+def thin(tree: xr.DataTree, draws: int) -> Ints:
+    """Keep evenly spaced draws of each chain, and return their positions."""
+    if not isinstance(draws, Integral) or draws < 1:
+        raise ValueError(f"draws={draws!r} must be a whole number of at least 1.")
+    kept = np.unique(np.linspace(0, tree["posterior"].sizes["draw"] - 1, draws).astype(int))
+    for name in ("posterior", "sample_stats", "log_prior"):
+        tree[name] = tree[name].to_dataset().isel(draw=kept).assign_coords(draw=range(len(kept)))
+    return kept
+
+
 def pointwise_groups(
-    members: Sequence[GPR], weights: Floats, shift: Floats, rng: np.random.Generator
+    members: Sequence[GPR], weights: Floats, shift: Floats, kept: Ints, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
-    """Each reference given the others, for each draw. ``shift`` allows for the selection."""
-    samples = members[0].samples_
+    """Each reference given the others, for the ``kept`` draws of each chain.
+
+    ``shift`` is what allowing for the selection adds to each residual.
+    """
+    samples, (chains, length, _) = members[0].samples_, members[0].trace_.theta.shape
+    what = f"{chains * len(kept)} draws of {len(samples):,} samples"
+    require_memory(200 * len(kept) * len(samples), what, "Ask for fewer draws.")
     known = 0.0 if samples.reference_variance is None else samples.reference_variance
     mean, variance = stacked.pooled(weights, [stacked.left_out(member) for member in members])
     spread = Spread.fit(samples.y, mean - shift, variance, known)
-    shape = (*members[0].trace_.theta.shape[:2], len(samples))
+    shape = (chains, len(kept), len(samples))
     log_density, replicated = np.empty((2, *shape), dtype=np.float32)
-    for chain, draws in enumerate(np.arange(shape[0] * shape[1]).reshape(shape[:2])):
+    for chain, draws in enumerate(length * np.arange(chains)[:, None] + kept):
         parts = [stacked.left_out_by_draw(member, draws) for member in members]
         mean, variance = stacked.pooled(weights, parts)
         mean -= shift

@@ -30,6 +30,8 @@ _VIEW_SD, _PLACE_SD, _OWN_SD = 0.6, 0.6, 0.35
 # Neighbouring places are alike, over about this many.
 _REACH = 1.5
 _TOLERANCE = 0.02
+#: A sample's noise is Student's t with these degrees of freedom.
+NOISE_DF = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class Candidate:
     theta: Floats
     #: Each reference less its estimate from the other samples, or from the other groups.
     residuals: Floats
-    #: What learning the metric without the sample, or without its group, adds to that residual.
+    #: What learning without the sample, or without its group, adds to that residual.
     sample_shift: Floats
     shift: Floats
 
@@ -65,6 +67,8 @@ def learn(design: Design, views: Mapping[str, View], samples: Samples) -> Candid
     node = node_at(problem, mode.point)
     folds = [np.arange(len(samples)), *([] if samples.groups is None else [samples.groups])]
     shifts = selection_shifts(problem, node, mode, folds)
+    for shift, partition in zip(shifts, folds, strict=True):
+        shift += weighting_shift(problem, node, mode.point, partition)
     residuals = node.leave_out(problem)[0][:, 0]
     theta = mode.point[: 3 + problem.grouped]
     return Candidate(design, metric, theta, residuals, shifts[0], shifts[-1])
@@ -84,7 +88,8 @@ def find_relevance(
     log_relevance = np.zeros(problem.n_parameters - len(priors))
     mean = np.append([prior["mu"] for prior in priors], log_relevance)
     covariance = linalg.block_diag(
-        np.diag([prior["sigma"] ** 2 for prior in priors]), relevance_covariance(metric.blocks)
+        np.diag([prior["sigma"] ** 2 for prior in priors]),
+        design.contrast**2 * relevance_covariance(metric.blocks),
     )
     precision = np.linalg.inv(covariance[: len(mean), : len(mean)])
 
@@ -117,16 +122,10 @@ def selection_shifts(
     n, scale = len(problem), np.exp(-2.0 * mode.point[1])
     precision = _precision(node)
     alpha = precision @ problem.y
-    # Folds of one size are worked on together, as arrays of (fold, row in the fold).
     batches = [
-        (number, np.array([rows for rows in folds if len(rows) == size]))
-        for number, folds in enumerate(map(fold_rows, partitions))
-        for size in {len(rows) for rows in folds} - {0}
+        (number, rows) for number, folds in enumerate(partitions) for rows in _batches(folds)
     ]
-    held_out = []
-    for _, rows in batches:
-        covariance = np.linalg.pinv(precision[rows[:, :, None], rows[:, None]], hermitian=True)
-        held_out.append((precision[rows], covariance, _times(covariance, alpha[rows])))
+    held_out = [_held_out(precision, alpha, rows) for _, rows in batches]
     d_residual = [np.empty((*rows.shape, len(mode.point))) for _, rows in batches]
     d_density = [np.empty((len(rows), len(mode.point))) for _, rows in batches]
     for j, change in enumerate(_covariance_changes(problem, node, mode.point)):
@@ -146,6 +145,41 @@ def selection_shifts(
         moves = -np.linalg.solve(information, d_density[k].T).T
         shifts[number][rows] = _times(d_residual[k], moves)
     return shifts
+
+
+def weighting_shift(problem: Problem, node: Node, theta: Floats, folds: Ints) -> Floats:
+    """How a residual changes when its fold also has no say in the other samples' noise.
+
+    A sample that disagrees with the fold was given more noise, which flatters the fold. So each
+    noise variance takes one EM step without the fold, and the effects of those steps are summed.
+    """
+    scale, shift = np.exp(-2.0 * theta[1]), np.zeros(len(problem))
+    noise = scale * np.exp(2.0 * theta[2]) * problem.noise_scale
+    precision = _precision(node)
+    alpha = precision @ problem.y
+    for rows in _batches(folds):
+        inverse_rows, covariance, residual = _held_out(precision, alpha, rows)
+        pull = covariance @ inverse_rows
+        others = alpha - _times(inverse_rows.mT, residual)
+        lost = np.sum(pull * inverse_rows, axis=1)
+        step = noise**2 * (scale * (others**2 - alpha**2) + lost) / (NOISE_DF + 1)
+        step = np.maximum(step, -0.5 * noise)
+        np.put_along_axis(step, rows, 0.0, axis=1)
+        shift[rows] = -_times(pull, others * step / (1.0 + step * (precision.diagonal() - lost)))
+    return shift
+
+
+def _batches(folds: Ints) -> list[Ints]:
+    """Folds of one size together, as arrays of (fold, row in the fold)."""
+    each = fold_rows(folds)
+    sizes = sorted({len(rows) for rows in each} - {0})
+    return [np.array([rows for rows in each if len(rows) == size]) for size in sizes]
+
+
+def _held_out(precision: Floats, alpha: Floats, rows: Ints) -> tuple[Floats, Floats, Floats]:
+    """Each fold's rows of the precision, and its covariance and residuals given the rest."""
+    covariance = np.linalg.pinv(precision[rows[:, :, None], rows[:, None]], hermitian=True)
+    return precision[rows], covariance, _times(covariance, alpha[rows])
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:

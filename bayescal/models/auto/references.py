@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import special, stats
-from scipy.optimize import minimize
+import scipy
+from scipy import special
 
 from bayescal.models import response as responses
 from bayescal.models.auto.designs import PILOT
-from bayescal.models.auto.learning import MAX_EXACT, find_relevance, make_problem
+from bayescal.models.auto.learning import MAX_EXACT, NOISE_DF, find_relevance, make_problem
 from bayescal.models.auto.views import View
 from bayescal.models.gp.node import node_at
 from bayescal.models.samples import MIN_SAMPLES, Samples
@@ -24,7 +24,6 @@ _SLIPS = np.array([0.001, 0.01, 0.1, 10.0, 100.0, 1000.0])
 _MAX_ROUNDS = 4
 # The noise variance of a doubted sample, which leaves it no say but keeps its residual.
 _IGNORED = 1e6
-_NOISE_DF = 3.0
 _TREND_DF, _TREND_SD = 5.0, 0.3
 
 
@@ -82,7 +81,7 @@ def noise_scale(residuals: Floats, latent: Floats, noise: Floats) -> Floats:
     own = usual
     for _ in range(30):
         share = own / (own + latent)
-        own = (_NOISE_DF * usual + (share * residuals) ** 2 + share * latent) / (_NOISE_DF + 1)
+        own = (NOISE_DF * usual + (share * residuals) ** 2 + share * latent) / (NOISE_DF + 1)
     scale = trend * own / usual
     return scale / np.median(scale)
 
@@ -110,7 +109,7 @@ def _pilot(
 
 def _trend(squares: Floats, covariate: Floats) -> Floats:
     """The factor by which squared residuals grow with the rank of a covariate, fitted robustly."""
-    score = special.ndtri(stats.rankdata(covariate) / (len(covariate) + 1))
+    score = special.ndtri(scipy.stats.rankdata(covariate) / (len(covariate) + 1))
     squares = squares / (np.median(squares) or 1.0)
 
     def loss(point: Floats) -> float:
@@ -118,7 +117,8 @@ def _trend(squares: Floats, covariate: Floats) -> Floats:
         tails = (_TREND_DF + 1) * np.log1p(squares * np.exp(-log_variance) / _TREND_DF)
         return (np.sum(log_variance + tails) + (point[1] / _TREND_SD) ** 2) / len(score)
 
-    return np.exp(minimize(loss, np.zeros(2), bounds=[(-20, 20), (-3, 3)]).x[1] * score)
+    found = scipy.optimize.minimize(loss, np.zeros(2), bounds=[(-20, 20), (-3, 3)])
+    return np.exp(found.x[1] * score)
 
 
 def _robust_sd(centred: Floats) -> float:

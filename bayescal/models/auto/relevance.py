@@ -25,28 +25,24 @@ def relevance(
 ) -> xr.Dataset:
     """Shares that sum to one, by pretreatment and band of the axis.
 
-    A share is how much the prediction would vary if that band alone varied as it does among the
-    given spectra, from the slope of the whole stack at each of them.
+    Each member's weight is divided as its squared slope at the given spectra is. The slope is
+    taken in the member's own metric, where a baseline that cancels between bands counts for little.
     """
-    slopes = {name: np.zeros_like(values) for name, values in viewed.items()}
+    bands = np.array_split(np.arange(axis.size), min(_BANDS, axis.size))
+    band_of = np.repeat(np.arange(len(bands)), [len(band) for band in bands])
+    shares = np.zeros((len(views), len(bands)))
     for member, weight in zip(members, weights, strict=True):
         metric: LearnedMetric = member.preprocess[0]
-        gradient = weight * _gradient(member, metric.project(viewed))
-        for block, slope in metric.slopes(gradient):
-            slopes[block.view][:, block.columns] += slope
-    bands = np.array_split(np.arange(axis.size), min(_BANDS, axis.size))
-    effects = np.zeros((len(views), len(bands)))
-    for row, (name, view) in enumerate(views.items()):
-        for column, band in enumerate(bands):
-            inside = (view.channels >= band[0]) & (view.channels <= band[-1])
-            values, slope = viewed[name][:, inside], slopes[name][:, inside]
-            centred = values - values.mean(axis=0)
-            effects[row, column] = np.sum((centred.T @ centred) * (slope.T @ slope))
+        effects = np.zeros_like(shares)
+        for block, slope in metric.slopes(_gradient(member, metric.project(viewed))):
+            where = band_of[views[block.view].channels[block.columns]]
+            np.add.at(effects[list(views).index(block.view)], where, np.square(slope).sum(axis=0))
+        shares += weight * effects / (effects.sum() or 1.0)
     positions = np.sort(axis.positions)
     start, stop = (positions[[band[end] for band in bands]] for end in (0, -1))
     middle = Axis(len(bands), (start + stop) / 2, axis.units).coordinate()
     return xr.Dataset(
-        {"share": (("pretreatment", WAVELENGTH), effects / (effects.sum() or 1.0))},
+        {"share": (("pretreatment", WAVELENGTH), shares)},
         {
             "pretreatment": list(views),
             "window": ("pretreatment", [view.window for view in views.values()]),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from bayescal.models.distribution import Mixture
 from bayescal.serialization import saveable
@@ -55,7 +55,7 @@ class Spread:
             return (0.5 * z @ z - density) / len(y)
 
         bounds = [(-30.0, 30.0), (0.0, 3.0), (-3.0, 3.0), (-2.0, 6.0)]
-        return at(minimize(loss, np.append(_PRIOR_MEAN, _DF_MU), bounds=bounds).x)
+        return at(scipy.optimize.minimize(loss, np.append(_PRIOR_MEAN, _DF_MU), bounds=bounds).x)
 
     def mixture(self, estimate: Floats, variance: Floats, known: Floats | float) -> Mixture:
         return Mixture.single(estimate, self.scale(estimate, variance, known), self.df)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from bayescal.folds import fold_rows
 from bayescal.spectra import Floats, Ints
@@ -53,5 +53,5 @@ def _on_simplex(residuals: Floats) -> Floats:
     gram = gram / (gram.diagonal().min() or 1.0) + _RIDGE / n_samples * np.eye(n_members)
     # The loss is homogeneous, so a soft constraint on the sum gives the right direction.
     system = np.vstack([np.linalg.cholesky(gram).T, np.ones(n_members)])
-    weights = nnls(system, np.eye(n_members + 1)[-1])[0]
+    weights = scipy.optimize.nnls(system, np.eye(n_members + 1)[-1])[0]
     return weights / weights.sum()

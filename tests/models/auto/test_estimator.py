@@ -104,7 +104,9 @@ def test_workers_and_a_dask_cluster_give_the_serial_result(model, seeds):
         threaded = bc.AutoGPR(n_jobs=2, random_state=0).fit(seeds[0], "nitrogen")
     for other in (remote, threaded):
         xr.testing.assert_identical(other.predictive(seeds[1]), model.predictive(seeds[1]))
-        xr.testing.assert_equal(other.idata_["posterior"].dataset, model.idata_["posterior"].dataset)
+        xr.testing.assert_equal(
+            other.idata_["posterior"].dataset, model.idata_["posterior"].dataset
+        )
 
 
 @short_chains

@@ -12,6 +12,7 @@ from bayescal.models.auto.designs import DESIGNS
 from bayescal.models.auto.references import noise_scale
 from bayescal.models.auto.spread import Spread
 from bayescal.models.auto.views import PRETREATMENTS, make_views
+from bayescal.models.gp.node import node_at
 from bayescal.models.samples import collect_samples
 from bayescal.spectra import Axis
 
@@ -68,7 +69,9 @@ def test_selection_shift_is_one_newton_step_without_the_fold(grouped):
     np.testing.assert_allclose(
         candidate.residuals[rows], held_out(problem, mode.point, rows)[0], 1e-4
     )
-    np.testing.assert_allclose(candidate.shift[rows], step @ d_residual, rtol=1e-2, atol=1e-5)
+    folds = samples.groups if grouped else np.arange(40)
+    shift = learning.selection_shifts(problem, node_at(problem, mode.point), mode, [folds])[0]
+    np.testing.assert_allclose(shift[rows], step @ d_residual, rtol=1e-2, atol=1e-5)
 
 
 def test_shifted_residuals_are_those_of_learning_again_without_each_sample():
