@@ -1,7 +1,8 @@
 """The paper's study on 1240 × 239 simulated spectra, against the same from scikit-learn's parts.
 
 Three models on random splits with 360 calibration samples, and a learning curve on each split.
-The peer takes a minute or so for each split; --splits 1 gives the same ratio sooner.
+On both sides, the curve's last point is the comparison at 360, and BLAS has one thread. Time is
+proportional to the number of splits, so --splits 1 gives the ratio sooner.
 """
 
 import argparse
@@ -20,8 +21,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.preprocessing import scale
+from threadpoolctl import threadpool_limits
 
 import bayescal as bc
+from bayescal.evaluation.resampling import Resampler
 
 SIZES = (30, 60, 120, 240, 360)
 
@@ -33,10 +36,8 @@ def ours(data, n_splits, inference, sizes=SIZES):
         "LS-SVM": bc.LSSVM(preprocess=steps),
         "GPR": bc.GPR(preprocess=steps, inference=inference),
     }
-    arguments = (models, data.spectra, "nitrogen")
-    splits = bc.repeated_splits(*arguments, n_splits=n_splits, n_calibration=sizes[-1])
-    bc.learning_curve(*arguments, n_splits=n_splits, sizes=sizes)
-    return splits.summary.rmsep.values
+    curve = bc.learning_curve(models, data.spectra, "nitrogen", n_splits=n_splits, sizes=sizes)
+    return curve.summary.rmsep.values[-1]
 
 
 def peer_models(X):
@@ -53,14 +54,14 @@ def peer_models(X):
     ]
 
 
+@threadpool_limits.wrap(limits=1)
 def peer(data, n_splits, sizes=SIZES):
-    """The curve's last point serves as the comparison at 360, which spares the peer those fits."""
     X = savgol_filter(scale(data.spectra.values, axis=1), 5, 2, deriv=1)
     y = data.nitrogen.values
     errors = np.empty((n_splits, len(sizes), 3))
-    for split in range(n_splits):
-        order = np.random.default_rng(split).permutation(len(y))
-        held_out = order[sizes[-1] :]
+    splits = Resampler(data.spectra, y, None, None, 0).splits(n_splits, sizes[-1])
+    for split, rows_of in enumerate(splits):
+        order, held_out = rows_of.calibration, rows_of.validation
         for step, size in enumerate(sizes):
             rows = order[:size]
             level = y[rows].mean()
@@ -73,21 +74,20 @@ def peer(data, n_splits, sizes=SIZES):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=5)
-    parser.add_argument("--cpu", action="store_true", help="CPU time, for a machine that is busy")
     args = parser.parse_args()
-    clock = time.process_time if args.cpu else time.perf_counter
     warnings.simplefilter("ignore", ConvergenceWarning)
 
     def timed(name, work):
-        start = clock()
+        start = time.perf_counter()
         errors = work()
-        elapsed = clock() - start
+        elapsed = time.perf_counter() - start
         print(f"{name}: RMSEP of PLSR, LS-SVM and GPR {errors.round(4)}", flush=True)
         return elapsed
 
     other, data = bc.datasets.simulate(100, 50, random_state=1), bc.datasets.simulate()
     ours(other, 1, "nuts", sizes=(30,))
-    peer(other, 1, sizes=(20,))
+    for model in peer_models(other.spectra.values):
+        getattr(model, "estimator", model).fit(other.spectra.values, other.nitrogen.values)
     reference = timed("scikit-learn", lambda: peer(data, args.splits))
     for inference in ("evidence", "nuts"):
         elapsed = timed(inference, lambda: ours(data, args.splits, inference))  # noqa: B023

@@ -23,6 +23,8 @@ from bayescal.models.base import Calibration
 from bayescal.models.samples import Samples
 from bayescal.spectra import SAMPLE, listing, per_row
 
+# A fit is spoiled if so few of its samples make up so much of its squared error.
+_FEW, _MOST = 0.05, 0.75
 #: The models that know their own samples, each with the validation set as it reaches them.
 _Calibrations = dict[str, tuple[Calibration, ValidationSet]]
 
@@ -63,6 +65,7 @@ def from_validation_set(
             notes.append(f"{found}, and were left out: {listing(validation.ids[rows])}.")
             validation, calibrations = fresh, _calibrations(models, fresh)
     notes += _unlabeled_notes(calibrations)
+    caveats += _spoiled_calibrations(calibrations)
     target, units = validation.target, validation.units
     for name, (model, _) in calibrations.items():
         own = model.samples_
@@ -90,6 +93,25 @@ def _calibrations(models: dict[str, Any], validation: ValidationSet) -> _Calibra
     for model, _ in ours.values():
         model._require_fitted()
     return ours
+
+
+def _spoiled_calibrations(calibrations: _Calibrations) -> list[str]:
+    """A mistyped calibration reference ruins a fit, and says nothing about the method."""
+    spoiled = {}
+    for name, (model, _) in calibrations.items():
+        samples = model.samples_
+        suspect = np.isin(samples.ids, model.suspects_)
+        errors = model.out_of_fold_.moments()[0] - samples.references
+        few = suspect.sum() <= max(1, _FEW * len(samples))
+        if few and np.sum(errors[suspect] ** 2) > _MOST * np.sum(errors**2):
+            spoiled[name] = samples.ids[suspect]
+    if not spoiled:
+        return []
+    return [
+        f"This may not be a fair test: most of the calibration error of {in_words(list(spoiled))} "
+        "comes from a few samples. Check their references and spectra: "
+        f"{listing(pd.unique(np.concatenate(list(spoiled.values()))))}."
+    ]
 
 
 def _unlabeled_notes(calibrations: _Calibrations) -> list[str]:

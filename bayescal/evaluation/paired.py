@@ -86,8 +86,9 @@ def rmsep_ratio(
 def _ratios_of_halves(first: Floats, second: Floats) -> Floats:
     n = first.shape[-1]
     n_blocks = min(n, _MAX_BLOCKS)
-    # Sorting makes the result independent of the rows' order. Large sets are dealt into blocks.
-    order = np.argsort(first + second, axis=-1)
+    # Sorting makes the result independent of the rows' order. Large sets are dealt into blocks,
+    # after a shuffle: dealt in order of size, the blocks would be more alike than chance.
+    order = np.argsort(first + second, axis=-1)[..., np.random.default_rng(1).permutation(n)]
     padding = [(0, 0)] * (first.ndim - 1) + [(0, -n % n_blocks)]
     sums = []
     for squares in (first, second):

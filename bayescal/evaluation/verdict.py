@@ -81,6 +81,8 @@ def _interval_lines(groups: Mapping[str, xr.Dataset], ci_prob: float) -> list[st
         for name, share in zip(coverage.model.values, coverage.values, strict=True)
         if not low - 1e-9 <= share <= high + 1e-9
     ]
+    if high == 1:
+        lines += _middle_lines(groups["pointwise"].sel(model=coverage.model[coverage == 1]), n)
     if coverage.size and not lines:
         shares = dict.fromkeys(f"{share:.0%}" for share in np.sort(coverage.values)[[0, -1]])
         lines.append(
@@ -88,6 +90,19 @@ def _interval_lines(groups: Mapping[str, xr.Dataset], ci_prob: float) -> list[st
             f"references, which is within chance for {n} samples."
         )
     return lines
+
+
+def _middle_lines(points: xr.Dataset, n: int) -> list[str]:
+    """In a small set, intervals of any width may hold every reference. Their middles tell."""
+    inside = (abs(points.pit - 0.5) <= 0.25).to_pandas().T
+    shares = inside.groupby(points.replicate_of.values).mean().mean()
+    most = stats.binom.ppf(0.999, n, 0.5) / n
+    return [
+        f"The prediction intervals of {name} are too wide: those that should hold 50% of the "
+        f"references hold {share:.0%}."
+        for name, share in shares.items()
+        if share > most + 1e-9
+    ]
 
 
 def splits_verdict(groups: Mapping[str, xr.Dataset]) -> list[str]:
@@ -105,10 +120,14 @@ def splits_verdict(groups: Mapping[str, xr.Dataset]) -> list[str]:
     for other in others:
         winners = between(groups["pairs"], best, other).better.values
         won, lost = np.sum(winners == best), np.sum(winners == other)
+        clear = [
+            f"{name} is clearly better in {count} of {counted(n_splits, 'split')}"
+            for name, count in ((best, won), (other, lost))
+            if count
+        ]
         lines.append(
             f"The mean RMSEP of {other} is {ratio(rmsep.sel(model=other).item(), least):.2f} times "
-            f"that of {best}, which is clearly better in {won} of the {n_splits}"
-            + (f", and clearly worse in {lost}." if lost else ".")
+            f"that of {best}: {', and '.join(clear) or 'no split shows a clear difference'}."
         )
     return lines
 
@@ -124,7 +143,8 @@ def curve_verdict(rmsep: xr.DataArray) -> list[str]:
     best, *others = _ranked(rmsep.isel(size=-1))
     for other in others:
         matches = rmsep.sel(model=best).values <= rmsep.sel(model=other).values[-1]
-        if (enough := sizes[matches.argmax()]) < sizes[-1]:
+        from_then_on = np.logical_and.accumulate(matches[::-1])[::-1]
+        if (enough := sizes[from_then_on.argmax()]) < sizes[-1]:
             lines.append(f"{best} does as well with {enough} as {other} does with {sizes[-1]}.")
     return lines
 

@@ -54,11 +54,13 @@ def plot_splits(study: xr.DataTree, metric: str = "rmsep", *, ax: Axes | None = 
     ax.plot(table, color="0.75", linewidth=0.8)
     for number, own in enumerate(table):
         ax.plot(np.full(len(own), number), own, linestyle="none", **style.series(number))
-    places = np.arange(len(table))
-    ax.hlines(table.mean(axis=1), places - 0.2, places + 0.2, color="k", label="Mean", zorder=3)
+    places, means = np.arange(len(table)), table.mean(axis=1)
+    ax.hlines(means, places - 0.12, places + 0.12, color="k", zorder=3)
+    for place, mean in enumerate(means):
+        ax.annotate(f" mean\n {mean:.3g}", (place + 0.12, mean), va="center", fontsize="small")
+    ax.set_xlim(-0.4, len(table) - 0.45)
     ax.set_xticks(places, [style.wrapped(name, 16) for name in values.model.values])
     style.label(ax, "", heading(values))
-    style.legend(ax)
     return ax
 
 

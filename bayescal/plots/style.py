@@ -23,7 +23,7 @@ WIDE = (6.4, 3.8)
 SQUARE = (4.6, 4.6)
 #: Above this many marks, vector files hold them as a picture.
 MANY = 1500
-_LABEL_WIDTH = 40
+_LABEL_WIDTH, _WIDE_LABEL_WIDTH = 40, 62
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = WIDE) -> Axes:
@@ -76,7 +76,7 @@ def wrapped(text: object, width: int = _LABEL_WIDTH) -> str:
 
 
 def label(ax: Axes, x: str, y: str, title: str | None = None) -> None:
-    ax.set_xlabel(wrapped(x, _LABEL_WIDTH if ax.get_aspect() == 1 else 2 * _LABEL_WIDTH))
+    ax.set_xlabel(wrapped(x, _LABEL_WIDTH if ax.get_aspect() == 1 else _WIDE_LABEL_WIDTH))
     ax.set_ylabel(wrapped(y))
     if title:
         headline(ax, title)

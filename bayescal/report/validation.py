@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from bayescal.evaluation.tables import statements, table
@@ -86,5 +87,8 @@ def _add_rows(
     if (count := rows.sizes[SAMPLE]) > _MOST_ROWS:
         caption += f" (the last {_MOST_ROWS} of {count:,})"
     if count:
+        # Enough decimals to show the uncertainty, however large the values themselves are.
+        decimals = int(np.clip(1 - np.floor(np.log10(float(group.sd.median()))), 0, 12))
+        rows = rows.assign({n: rows[n].assign_attrs(format=f"z.{decimals}f") for n in names})
         frame = table(rows.tail({SAMPLE: _MOST_ROWS}))
         page.table(frame.rename(columns={SAMPLE: "sample", "reason": "out of domain"}), caption)

@@ -224,6 +224,17 @@ def test_a_mistyped_reference_is_named(fitted, sets):
     assert notes.endswith(f"Check their references and spectra: {y.sample_id[7].item()}.")
 
 
+def test_a_mistyped_calibration_reference_opens_the_verdict(result, sets):
+    y = sets[0].nitrogen.copy()
+    y[7] *= 10
+    model = bc.PLSR(random_state=0).fit(sets[0].spectra, y)
+    verdict = bc.compare([model], sets[1].spectra[:30], "nitrogen").attrs["verdict"].splitlines()
+    assert verdict[0].startswith("This may not be a fair test")
+    assert verdict[0].endswith(f"spectra: {y.sample_id[7].item()}.")
+    assert "intervals of PLSR are too wide" in verdict[-1]
+    assert "fair test" not in result.attrs["verdict"]
+
+
 def test_saves_reopens_whole_and_prints_the_same(fitted, sets, tmp_path):
     frame = pd.DataFrame(sets[1].spectra.values, [f"é/{i}" for i in range(80)], sets[1].wavelength)
     models = {"<b>$a$": fitted["PLSR"], "x/y": fitted["GPR"]}

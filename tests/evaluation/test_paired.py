@@ -51,6 +51,14 @@ def test_rmsep_interval_holds_where_errors_are_not_standard_normal(n, fault):
     assert 0.93 < covered(paired.rmsep_ratio(a * a, b * b, a * b, 0.95)[0], truth) < 0.975
 
 
+def test_rmsep_interval_of_a_large_set_has_the_width_of_the_delta_method():
+    a, b = (e[0] ** 2 for e in errors(20_000, repeats=1))
+    b = 1 + 0.1 * b  # a bias that leaves the two models' errors very different in kind
+    interval = paired.rmsep_ratio(a, b, np.sqrt(a * b), 0.95)[0]
+    expected = 1.96 * stats.sem(a / a.mean() - b / b.mean())
+    assert np.log(interval.upper / interval.lower) == pytest.approx(expected, rel=0.1)
+
+
 @pytest.mark.parametrize(("n", "tolerance"), [(12, 0.0005), (60, 0.01), (700, 0.01)])
 def test_rmsep_limits_are_where_a_sign_flip_test_just_rejects(n, tolerance):
     a, b = (e[0] for e in errors(n, repeats=1))
