@@ -1,7 +1,11 @@
-"""PLSR against ikpls's fast cross-validation, and the LS-SVM against a KernelRidge grid."""
+"""PLSR against ikpls's fast cross-validation, and the LS-SVM against a KernelRidge grid.
+
+python benchmarks/baselines_speed.py [plsr|lssvm]
+"""
 
 import contextlib
 import io
+import sys
 
 import numpy as np
 from harness import report, seconds
@@ -43,7 +47,7 @@ def time_plsr(n_samples, n_channels, target):
     times = []
     for work in works:
         work(*warm_up)
-        times.append(seconds(lambda work=work: work(*data), repeats=5))
+        times.append(seconds(lambda work=work: work(*data), repeats=15))
     report(f"PLSR.fit, {n_samples:,} × {n_channels}", times[0], min(times[1:]), target)
 
 
@@ -72,7 +76,10 @@ def time_lssvm():
 
 
 if __name__ == "__main__":
-    time_plsr(360, 239, 2)
-    time_plsr(360, 1050, 2)
-    time_plsr(10_000, 281, 1)
-    time_lssvm()
+    wanted = sys.argv[1:] or ["plsr", "lssvm"]
+    if "plsr" in wanted:
+        time_plsr(360, 239, 2)
+        time_plsr(360, 1050, 2)
+        time_plsr(10_000, 281, 1)
+    if "lssvm" in wanted:
+        time_lssvm()

@@ -11,8 +11,8 @@ STEPS = [bc.SNV(), bc.SavitzkyGolay(window=5, polyorder=2, deriv=1)]
 MODELS = {
     "PLSR": lambda: bc.PLSR(preprocess=STEPS, random_state=0),
     "PLSR-raw": lambda: bc.PLSR(random_state=0),
-    "GPR": lambda: bc.GPR(preprocess=STEPS, inference="evidence", random_state=0),
-    "GPR-raw": lambda: bc.GPR(inference="evidence", random_state=0),
+    "GPR": lambda: bc.GPR(preprocess=STEPS, inference="map", random_state=0),
+    "GPR-raw": lambda: bc.GPR(inference="map", random_state=0),
     "GPR-nuts": lambda: bc.GPR(preprocess=STEPS, random_state=0),
     "LSSVM": lambda: bc.LSSVM(preprocess=STEPS, random_state=0),
     "AutoGPR": lambda: bc.AutoGPR(random_state=0),

@@ -57,7 +57,8 @@ def reliability(name: str, splits: int) -> pd.DataFrame:
 
 
 if __name__ == "__main__":
-    args = options(__doc__, ["GPR", "PLSR"], splits=10)
+    args = options(__doc__, ["GPR", "PLSR"], splits=20)
     for name in args.models:
         show(f"{name}: reliability on tablet assay, %", reliability(name, args.splits))
-    show(f"% of {SIMULATIONS} sound calibrations that fail", simulated_rates())
+    if "PLSR" in args.models:
+        show(f"% of {SIMULATIONS} sound calibrations that fail", simulated_rates())

@@ -1,7 +1,7 @@
 """Transfer with 20 random samples, beside a model calibrated on the second instrument.
 
 The targets are an RMSEP within 1.2 times that model's and no worse than chemotools' PDS, and a
-coverage of at least 90%. The peer is given the best of several settings, judged on the test samples.
+coverage of at least 90%. The peer gets the best of several settings, judged on the test samples.
 """
 
 import numpy as np
@@ -57,7 +57,7 @@ def one_split(name: str, seed: int, models: list[str]) -> list[dict]:
 
 
 if __name__ == "__main__":
-    args = options(__doc__, ["PLSR", "PLSR-raw", "GPR", "GPR-raw"], splits=10)
+    args = options(__doc__, ["PLSR", "GPR", "GPR-raw"], splits=10)
     splits = [one_split(name, seed, args.models) for name in SETS for seed in range(args.splits)]
     table = pd.DataFrame(sum(splits, [])).groupby(["model", "task"]).mean()
     peers = table.filter(like="peer")

@@ -53,12 +53,13 @@ def mixtures():
         print(f"  {model.__name__}: {mixture_ratio(model, 0.0, 100):.2f}")
     for options in ({"n_channels": 100}, {"noise_sd": 0.01}, {"noise_sd": 0.1}):
         print(f"  PLSR with {options}: {mixture_ratio(bc.PLSR, 0.0, 40, **options):.2f}")
-    print("The same for PLSR, by shape and size of the drift (40 repeats):")
-    table = {
-        size: {name: mixture_ratio(bc.PLSR, size * d, 40) for name, d in drift_shapes().items()}
-        for size in (0.1, 0.3, 1, 3, 10)
-    }
-    print(pd.DataFrame(table).round(2).to_string())
+    for model in (bc.PLSR, bc.PCR):
+        print(f"The same for {model.__name__}, by shape and size of the drift (40 repeats):")
+        table = {
+            size: {name: mixture_ratio(model, size * d, 40) for name, d in drift_shapes().items()}
+            for size in (0.1, 0.2, 0.3, 1, 3, 10)
+        }
+        print(pd.DataFrame(table).round(2).to_string())
 
 
 def real_split(spectra, others, y, n_labeled, seed):

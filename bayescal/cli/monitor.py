@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    routine.require_one_model(args.model)
     options.check_outputs([args.output, args.correct], [args.model, args.data], args)
     if args.slope is not None and not args.correct:
         raise ValueError("--slope and --no-slope describe a correction. Add --correct NEW.nc.")

@@ -168,7 +168,7 @@ def _limits(args: argparse.Namespace, targets: list[str]) -> dict[str, dict[str,
 
 def _tables(job: _Job, sources: list[str], args: argparse.Namespace) -> Iterator[pd.DataFrame]:
     from bayescal.io import iter_spectra
-    from bayescal.io.columns import rows_meeting, select_rows
+    from bayescal.io.columns import keep_rows, rows_meeting, select_rows
     from bayescal.io.write import prediction_table
     from bayescal.progress import progress
 
@@ -176,7 +176,7 @@ def _tables(job: _Job, sources: list[str], args: argparse.Namespace) -> Iterator
         for data in iter_spectra(sources, **options.reading_options(args)):
             keep = rows_meeting(data, args.where)
             if keep.any():
-                yield prediction_table(job.predict(data.spectra[keep]))
+                yield prediction_table(job.predict(keep_rows(data, keep).spectra))
                 bar.update(keep.sum())
     if not job.count:
         select_rows(data, args.where)  # says which values there are

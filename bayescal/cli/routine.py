@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayescal.cli.model_files import model_paths
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -27,6 +29,15 @@ def add_replicates_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--replicates", metavar="COLUMN", help="equal for scans of one sample (default: the ids)"
     )
+
+
+def require_one_model(name: str) -> None:
+    """The name that a fit of several targets was given stands for all their files."""
+    if (paths := model_paths(name)) != [Path(name).expanduser()]:
+        raise ValueError(
+            f"There is no file {name}, but one for each target: {', '.join(map(str, paths))}. "
+            "This command takes one of them."
+        )
 
 
 def references(data: xr.Dataset, model: Any, args: argparse.Namespace) -> xr.DataArray:

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    routine.require_one_model(args.data[0])
     options.check_outputs([args.output, args.plot], [args.data], args)
     model, sources = None, args.data
     if is_model_file(Path(sources[0]).expanduser()):

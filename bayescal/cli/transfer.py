@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bayescal.evaluation.tables import result_tree
 
+    routine.require_one_model(args.model)
     inputs = [args.model, args.primary, args.secondary]
     options.check_outputs([args.output, args.plot], inputs, args)
     model = bc.load(args.model)
@@ -48,7 +49,8 @@ def run(args: argparse.Namespace) -> None:
     secondary = options.read(args.secondary, args, args.where + args.second_where)
     moved = bc.transfer(model, _scans(primary), _scans(secondary), method=args.method)
     moved.save(args.output)
-    print(result_tree(str(moved), {"methods": moved.idata_["transfer_methods"].to_dataset()}))
+    maps = result_tree("", {"methods": moved.idata_["transfer_methods"].to_dataset()})
+    print(f"{moved}\n\n{maps}")
     print(f"\nSaved {args.output}, for spectra from the second instrument.")
     routine.write_plot("plot_transfer", moved, args.plot)
 

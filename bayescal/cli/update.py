@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from bayescal.io import reference
 
+    routine.require_one_model(args.model)
     options.check_outputs([args.output], [args.model, args.data, args.unlabeled], args)
     model, data = bc.load(args.model), options.read(args.data, args)
     more = options.read(args.unlabeled, args, [], references=False) if args.unlabeled else None

@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    routine.require_one_model(args.model)
     options.check_outputs([args.output], [args.model, args.data], args)
     model, data = bc.load(args.model), options.read(args.data, args)
     result = bc.validate(

@@ -30,6 +30,8 @@ _MAX_CANDIDATES = 3000
 #: ratio of noise variance to signal variance.
 _TYPICAL_LENGTH_SCALE, _TYPICAL_NOISE = 2.0, 1e-3
 _MAX_CALIBRATION_ROWS = 1000
+#: A candidate's own variance counts as that of this share of the pool, besides itself.
+_OWN_SHARE = 0.03
 
 
 def select(
@@ -102,7 +104,9 @@ def select(
 def reduce_variance(covariance: Floats, noise: float, k: int, sample: Ints) -> tuple[Ints, Floats]:
     """Greedy picks for the least summed variance, and the share of it left after each.
 
-    Observing row j lowers the sum by ‖C[j]‖² / (C[j, j] + noise), whatever the value observed.
+    Observing row j lowers row i's by C[i, j]² / (C[j, j] + noise), whatever the value observed.
+    Its own counts for more. The sum alone favours the crowded middle, which says little of the
+    slope, and nothing of the hyperparameters or the number of factors that a refit must find.
     """
     variance, reach = covariance.diagonal().copy(), squared_norms(covariance)
     total, free = variance.sum(), np.ones(len(variance), dtype=bool)
@@ -110,7 +114,8 @@ def reduce_variance(covariance: Floats, noise: float, k: int, sample: Ints) -> t
     factors = np.zeros((k, len(variance)))
     picked, left = np.empty(k, dtype=np.intp), np.empty(k)
     for step in range(k):
-        j = picked[step] = np.argmax(np.where(free, reach / (variance + noise), -np.inf))
+        gain = (reach + _OWN_SHARE * len(variance) * variance**2) / (variance + noise)
+        j = picked[step] = np.argmax(np.where(free, gain, -np.inf))
         v = (covariance[j] - factors[:, j] @ factors) / np.sqrt(variance[j] + noise)
         reach += v * (v * (v @ v) - 2 * (covariance @ v - (factors @ v) @ factors))
         variance = np.maximum(variance - v**2, 0.0)

@@ -206,7 +206,7 @@ def _coverage_test(covered: float, n: int, ci_prob: float, alpha: float) -> _Tes
         covered,
         limit,
         np.nan,
-        f"{held}, which is as many as they should.",
+        f"{held}, which is within chance of what they should.",
         f"{held}, fewer than the {limit:.1%} that chance explains.",
     )
 

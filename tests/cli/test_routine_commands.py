@@ -104,6 +104,12 @@ def test_no_command_overwrites_its_input(folder, capsys, line):
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
+def test_the_name_of_several_targets_lists_their_files(folder, capsys):
+    (folder / "model.nc").rename("model.nitrogen.nc")
+    assert main(["validate", "model.nc", "new.csv"]) == 1
+    assert "one for each target: model.nitrogen.nc" in capsys.readouterr().err
+
+
 def test_ids_that_do_not_pair_leave_no_file(folder, capsys):
     assert main(["transfer", "model.nc", "old.csv", "new.csv", "-o", "moved.nc"]) == 1
     assert "do not pair up" in capsys.readouterr().err and not (folder / "moved.nc").exists()

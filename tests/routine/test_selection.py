@@ -18,16 +18,20 @@ def test_each_pick_is_the_best_by_brute_force(seed):
 
     def left(rows):
         observed = covariance[np.ix_(rows, rows)] + 0.3 * np.eye(len(rows))
-        return np.trace(
+        return np.diag(
             covariance - covariance[:, rows] @ np.linalg.solve(observed, covariance[rows])
         )
 
+    def gain(earlier, row):
+        removed = left(earlier) - left([*earlier, row])
+        return removed.mean() + 0.03 * removed[row]
+
     rows, shares = reduce_variance(covariance, 0.3, 12, np.arange(25))
     for step in range(12):
-        assert rows[step] == min(
-            set(range(25)) - set(rows[:step]), key=lambda row: left([*rows[:step], row])
+        assert rows[step] == max(
+            set(range(25)) - set(rows[:step]), key=lambda row: gain(rows[:step], row)
         )
-        assert shares[step] == pytest.approx(left(rows[: step + 1]) / np.trace(covariance))
+        assert shares[step] == pytest.approx(left(rows[: step + 1]).sum() / np.trace(covariance))
 
 
 def test_picks_leave_less_variance_than_random_ones(seeds):

@@ -77,7 +77,7 @@ class Problem:
         inducing: Floats | None = None,
     ) -> None:
         self.kept_distances: Floats | None = None
-        #: ``length_scale``, ``signal_sd`` and ``noise_sd`` of a rough fit, as logs, if there is one.
+        #: The logs of ``length_scale``, ``signal_sd`` and ``noise_sd`` from a rough fit, if any.
         self.rough: Floats | None = None
         self.kernel, self.groups, self.laboratory = kernel, groups, laboratory
         self.centre, self.offset = features.mean(axis=0), float(y.mean())

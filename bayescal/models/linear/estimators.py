@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from bayescal.models.linear.model import FactorModel
-from bayescal.models.linear.pca import cross_validate_pcr, fit_pcr
+from bayescal.models.linear.pca import cross_validate_pcr, fit_pcr, fit_pcr_to_fold
 from bayescal.models.linear.pls import cross_validate_pls, fit_pls
 from bayescal.serialization import saveable
 
@@ -102,6 +102,7 @@ class PCR(FactorModel):
 
     unlabeled_methods = ("thomas", "kf-pcr")
     _factors = staticmethod(fit_pcr)
+    _fold_factors = staticmethod(fit_pcr_to_fold)
     _cross_validate = staticmethod(cross_validate_pcr)
 
     def __init__(

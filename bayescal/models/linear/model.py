@@ -44,6 +44,9 @@ class FactorModel(Calibration):
     def _factors(self, X: Floats, y: Floats, n_factors: int) -> Factors:
         raise NotImplementedError
 
+    def _fold_factors(self, X: Floats, y: Floats, n_factors: int) -> Factors:
+        return self._factors(X, y, n_factors)
+
     def _cross_validate(
         self, X: Floats, y: Floats, n_factors: int, folds: Ints
     ) -> tuple[Factors, Floats]:
@@ -114,7 +117,7 @@ class FactorModel(Calibration):
         for rows in fold_rows(self.folds_):
             features = chain_without(rows, self.preprocess, samples).apply(samples.spectra)
             training, y = np.delete(features, rows, axis=0), np.delete(samples.y, rows)
-            yield rows, features[rows], self._factors(training, y, n_models)
+            yield rows, features[rows], self._fold_factors(training, y, n_models)
 
     def _adopt(self, chosen: Candidate, y: Floats) -> Mixture:
         self.path_, self.rmsecv_path_ = chosen.factors, np.sqrt(chosen.squared_errors)

@@ -30,6 +30,24 @@ def leading_eigenvectors(products: Floats, k: int, floor: float = 0.0) -> tuple[
     return values[kept], vectors.T[kept]
 
 
+def leading_components(centred: Floats, centre: Floats, k: int) -> tuple[Floats, Floats]:
+    """Up to k sums of squares and their axes, from cross products: quick, with half the digits."""
+    floor = NEGLIGIBLE * total_squares(centred, centre)
+    if len(centred) >= centred.shape[1]:
+        return leading_eigenvectors(centred.T @ centred, k, floor)
+    squares, vectors = leading_eigenvectors(centred @ centred.T, k, floor)
+    return squares, vectors @ centred / np.sqrt(squares)[:, None]
+
+
+def fit_pcr_to_fold(X: Floats, y: Floats, n_factors: int) -> Factors:
+    """As :func:`fit_pcr`, to the precision that cross-validation needs."""
+    centre = X.mean(axis=0)
+    centred = X - centre
+    sizes, axes = leading_components(centred, centre, min(n_factors, len(X) - 1))
+    y_loadings = axes @ ((y - y.mean()) @ centred) / sizes
+    return Factors(len(y), centre, float(y.mean()), axes, axes, y_loadings, sizes)
+
+
 def fit_pcr(X: Floats, y: Floats, n_factors: int) -> Factors:
     """Up to ``n_factors`` components: fewer where the rank of ``X`` runs out."""
     return _fit(X, y, n_factors)[0]

@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayescal.models.linear.factors import NEGLIGIBLE, Factors, total_squares
-from bayescal.models.linear.pca import leading_eigenvectors, with_stable_signs
+from bayescal.models.linear.pca import leading_components, with_stable_signs
 from bayescal.models.linear.pls import fit_pls, fit_pls_on_leading_columns
 from bayescal.models.linear.unlabeled import Scatter
 from bayescal.spectra import Floats, Ints
@@ -41,12 +41,9 @@ def joint_loadings(
         weight = len(X) * unlabeled.count / (len(X) + unlabeled.count)
         parts.append(np.sqrt(weight) * (unlabeled.mean - centre)[None])
     rows = np.vstack(parts)
-    floor, wide = NEGLIGIBLE * total_squares(rows, centre), len(rows) < rows.shape[1]
-    squares, axes = leading_eigenvectors(rows @ rows.T if wide else rows.T @ rows, rank, floor)
+    squares, axes = leading_components(rows, centre, rank)
     if exact and len(squares) and squares[-1] < _ACCURATE_IN_PRODUCTS * squares[0]:
         axes = np.linalg.svd(rows, full_matrices=False)[2][: len(squares)]
-    elif wide:
-        axes = axes @ rows / np.sqrt(squares)[:, None]
     return squares, with_stable_signs(axes)
 
 
