@@ -157,7 +157,7 @@ def fit_domain(
         distance_limits=distance_limits(distances),
         least_contrast=_FLAT_SHARE * float(np.quantile(contrast, 0.02)),
         most_clipped=2.0 * float(np.quantile(clipped, 0.98)) + _TIED_SHARE * spectra.shape[1],
-        largest_sd=float(max(largest_sd, _LEAST_SD_RATIO * np.median(sd))),
+        largest_sd=max(float(largest_sd), _LEAST_SD_RATIO * float(np.median(sd))),
         lowest=lowest,
         highest=highest,
     )

@@ -192,7 +192,7 @@ def _reach_of_common(same: Floats, other: Floats) -> Floats:
     """How far each row's repeats may lie, from its nearest rows of its own and other references."""
     usual = np.median(same[same < other])
     # A gap many times the usual one between scans needs stronger evidence.
-    reach = np.clip(_VERY_FAR * usual, other / _VERY_FAR, other / _FAR)
+    reach: Floats = np.clip(np.full_like(other, _VERY_FAR * usual), other / _VERY_FAR, other / _FAR)
     if np.mean(same < other) < _THE_RULE:
         return reach
     # The usual gap is now a better yardstick than a neighbourhood that happens to be crowded.

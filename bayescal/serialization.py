@@ -54,7 +54,9 @@ class Encoder:
 
     def __init__(self, elsewhere: Mapping[str, NDArray[Any]]) -> None:
         self._packed: dict[str, list[NDArray[Any]]] = {}
-        self._seen = {id(array): (array, {"stored": name}) for name, array in elsewhere.items()}
+        self._seen: dict[int, tuple[np.ndarray, dict[str, Any]]] = {
+            id(array): (array, {"stored": name}) for name, array in elsewhere.items()
+        }
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {dtype: np.concatenate(parts) for dtype, parts in self._packed.items()}

@@ -135,7 +135,11 @@ def row_labels(X: Any, n_rows: int) -> xr.Dataset:
     elif isinstance(X, pd.DataFrame) and not pd.api.types.is_numeric_dtype(ids):
         # A repeated integer index is usually the trace of pd.concat, not of repeated scans.
         columns["id"] = ids
-    coords = {name: (SAMPLE, column) for name, column in columns.items()}
+    described = X.coords.variables if isinstance(X, xr.DataArray) else {}
+    coords = {
+        name: (SAMPLE, column, described[name].attrs if name in described else {})
+        for name, column in columns.items()
+    }
     return xr.Dataset(coords={SAMPLE: unique, **coords}, attrs={"positional": positional})
 
 
@@ -211,7 +215,7 @@ def as_rows(X: Any) -> tuple[Floats, Axis]:
     if isinstance(X, xr.DataArray):
         values = np.atleast_2d(np.moveaxis(X.values, X.get_axis_num(channel_dim(X)), -1))
     elif isinstance(X, np.ma.MaskedArray):
-        values = X.astype(float).filled(np.nan)
+        values = np.ma.filled(X.astype(float), np.nan)
     if not (
         type(values) is np.ndarray and values.dtype == float and values.ndim == 2 and values.size
     ):

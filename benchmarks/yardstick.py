@@ -124,4 +124,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    import yardstick  # workers can find a cached function only in a module that they can import
+
+    yardstick.main()

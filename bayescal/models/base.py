@@ -125,7 +125,7 @@ class Calibration(RegressorMixin, BaseEstimator):
         fitted._fit_in_place(samples, **options)
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        vars(self).update(vars(fitted))
+        self.__dict__.update(vars(fitted))
         return self
 
     def _fit_in_place(self, samples: Samples, **options: Any) -> None:

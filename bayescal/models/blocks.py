@@ -89,6 +89,7 @@ def label_like(X: Any, variables: dict[str, Any]) -> xr.Dataset:
     """Arrays of ``X``'s leading shape, as a Dataset with ``X``'s labels."""
     shape = next(iter(variables.values())).shape
     dims: tuple[Any, ...]
+    coords: xr.Coordinates
     if len(shape) == 1:
         dims, coords = (SAMPLE,), row_labels(X, shape[0]).coords
     elif isinstance(X, xr.DataArray):

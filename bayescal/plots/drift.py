@@ -31,11 +31,14 @@ def plot_drift(
     """
     require_choice("what", what, ("rmsep", "ratio", "angle", *_PARTS))
     require_choice("shade", shade, METHODS[1:])
-    values, ax = study["parts" if what in _PARTS else "errors"][what], style.axes(ax)
+    values, ax = (
+        study.children["parts" if what in _PARTS else "errors"].dataset[what],
+        style.axes(ax),
+    )
     for number, method in enumerate(METHODS):
         line = values.sel(model=method)
         ax.plot(line["drift_size"], line, label=method, markersize=4, **style.series(number))
-    for low, high, helps in regions(study["errors"]["ratio"].sel(model=shade)):
+    for low, high, helps in regions(study.children["errors"].dataset["ratio"].sel(model=shade)):
         label = f"{shade} {'helps' if helps else 'hurts'}"
         color = style.color(2) if helps else style.ALERT
         ax.axvspan(low, high, color=color, alpha=0.1, linewidth=0, label=label)

@@ -47,7 +47,7 @@ class Step(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self.fit_values(*as_matrix(X))
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if isinstance(X, pd.DataFrame) and self.axis_in_.values is None:
             validate_data(self, X, skip_check_array=True)
         return self

@@ -140,7 +140,9 @@ def _baselines(axis: Axis, order: int, owner: str) -> Floats:
     require_channels(axis, order + 2, f"{owner} of order {order}")
     positions = axis.positions
     scaled = 2 * (positions - positions.min()) / np.ptp(positions) - 1
-    return np.linalg.qr(np.polynomial.legendre.legvander(scaled, order))[0].T.copy()
+    return np.array(
+        np.linalg.qr(np.polynomial.legendre.legvander(scaled, order))[0].T, float, order="C"
+    )
 
 
 def _without(shapes: Floats, values: Floats) -> Floats:

@@ -25,7 +25,9 @@ def validation_page(result: xr.DataTree) -> Page:
     page.verdict(statements(result, "verdict"), "good" if record["passed"] else "bad")
     page.heading("Tests")
     frame = table(tests.to_dataset()).iloc[:, :-1]
-    frame["Result"] = ["pass" if passed else "FAIL" for passed in tests["passed"].values]
+    frame["Result"] = [
+        "pass" if passed else "FAIL" for passed in tests.to_dataset()["passed"].values
+    ]
     page.table(frame.rename(columns={"test": "Test"}))
     for test, passed, finding in zip(
         *(tests[name].values for name in ("test", "passed", "finding")), strict=True

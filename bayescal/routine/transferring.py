@@ -144,7 +144,8 @@ def _require_matching(pairs: Pairs, predicted: Floats, errors: Floats) -> None:
 
     def agree(first: Floats, second: Floats) -> bool:
         first, second = first - first.mean(), second - second.mean()
-        return np.vdot(first, second) > _MATCHED * np.linalg.norm(first) * np.linalg.norm(second)
+        lengths = np.linalg.norm(first) * np.linalg.norm(second)
+        return bool(np.vdot(first, second) > _MATCHED * lengths)
 
     levels = agree(pairs.primary.mean(axis=1), pairs.secondary.mean(axis=1))
     if np.isfinite(errors).all() and not (levels or agree(predicted, predicted + errors)):

@@ -167,7 +167,8 @@ class AutoGPR(Calibration):
 
     def _in_parallel(self, work: Callable[..., Any], tasks: list[Any], what: str) -> list[Any]:
         calls = (delayed(_on_one_thread)(work, task) for task in tasks)
-        return Parallel(self.n_jobs)(progress(calls, what, len(tasks)))
+        with blas_threads_for(0):  # workers that are threads share this process's limit
+            return Parallel(self.n_jobs)(progress(calls, what, len(tasks)))
 
     # Prediction
 

@@ -74,7 +74,8 @@ def pointwise_groups(
     mean, variance = stacked.pooled(weights, [stacked.left_out(member) for member in members])
     spread = Spread.fit(samples.y, mean - shift, variance, known)
     shape = (chains, len(kept), len(samples))
-    log_density, replicated = np.empty((2, *shape), dtype=np.float32)
+    both: np.ndarray = np.empty((2, *shape), dtype=np.float32)
+    log_density, replicated = both
     for chain, draws in enumerate(length * np.arange(chains)[:, None] + kept):
         parts = [stacked.left_out_by_draw(member, draws) for member in members]
         mean, variance = stacked.pooled(weights, parts)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import scipy
@@ -36,7 +35,7 @@ class Spread:
     estimate_sd: float
 
     @classmethod
-    def fit(cls, y: Floats, estimate: Floats, variance: Floats, known: Floats | float) -> Self:
+    def fit(cls, y: Floats, estimate: Floats, variance: Floats, known: Floats | float) -> Spread:
         """From out-of-fold estimates, the GP's variances for them, and the known variances."""
         start = cls(
             _PRIOR_MEAN,
@@ -46,7 +45,7 @@ class Spread:
             float(y.std()),
         )
 
-        def at(point: Floats) -> Self:
+        def at(point: Floats) -> Spread:
             return replace(start, coefficients=point[:3], df=_LEAST_DF + float(np.exp(point[3])))
 
         def loss(point: Floats) -> float:

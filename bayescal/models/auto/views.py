@@ -100,4 +100,4 @@ def _differ(view: View, spectra: Floats) -> bool:
     rounding = 1e-12 * np.abs(spectra).max() * np.abs(view.filter.weights).max()
     if filtered.std(axis=0).max() <= rounding:
         return False
-    return not view.snv or view(spectra).std(axis=0).max() > 1e-9
+    return not view.snv or bool(view(spectra).std(axis=0).max() > 1e-9)

@@ -25,7 +25,7 @@ def matching_moments(points: Floats, degrees: Ints) -> tuple[Ints, Floats]:
     from scipy.optimize import nnls
 
     n_points, size = points.shape
-    powers = np.indices(degrees + 1).reshape(size, -1).T
+    powers = np.indices((degrees + 1).tolist()).reshape(size, -1).T
     powers = powers[(powers / degrees).sum(axis=1) <= 1 + 1e-9]
     if n_points <= len(powers):
         return np.arange(n_points), np.full(n_points, 1 / n_points)

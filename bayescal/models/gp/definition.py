@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from inspect import signature
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,9 @@ from bayescal.spectra import SAMPLE, Floats
 
 #: For functions that are called a few dozen times, compiling would take longer than all the calls.
 INTERPRETED = Mode(linker="py", optimizer="fast_compile")
+#: PyTensor's settings are global and a compiled function has one workspace, so fits in threads,
+#: as on a Dask worker, take turns.
+PYTENSOR_LOCK = RLock()
 _COVARIANCES = {
     "rbf": pm.gp.cov.ExpQuad,
     "matern32": pm.gp.cov.Matern32,
@@ -43,8 +47,8 @@ def add_priors(priors: PriorArguments, n_bands: int) -> dict[str, Any]:
     if "relevance" in priors:
         model.add_coord("band", np.arange(n_bands))
     for name, (family, arguments) in priors.items():
-        distribution = getattr(pm, family, None)
-        if not (isinstance(distribution, type) and issubclass(distribution, pm.Continuous)):
+        distribution: Any = getattr(pm, family, None)
+        if pm.Continuous not in getattr(distribution, "__mro__", ()):
             raise ValueError(
                 f"The prior for {name} is {family!r}, which is not a continuous PyMC distribution. "
                 "Use one such as LogNormal, HalfNormal, Gamma or InverseGamma."
@@ -81,7 +85,7 @@ def build_model(problem: Problem, priors: Mapping[str, Prior], ids: np.ndarray) 
         if "relevance" in parameters:
             widths = [band.stop - band.start for band in problem.bands]
             length_scale /= parameters["relevance"][np.repeat(np.arange(len(widths)), widths)]
-        n_groups = 0 if problem.groups is None else problem.groups.max() + 1
+        n_groups = 0 if problem.groups is None else int(problem.groups.max()) + 1
         n_inputs, channels = n_channels + n_groups, np.arange(n_channels)
         covariance = signal_variance * _COVARIANCES[problem.kernel](
             n_inputs, ls=length_scale, active_dims=channels
@@ -122,8 +126,8 @@ def draw_priors(
     problem: Problem, priors: Mapping[str, Prior], n_draws: int, rng: np.random.Generator
 ) -> Floats:
     """Draws of ``theta`` from its priors."""
-    with pm.Model(model=None):
-        variables = add_priors(arguments_of(priors), len(problem.bands)).values()
-    resized = [change_dist_size(variable, n_draws, expand=True) for variable in variables]
-    with np.errstate(divide="ignore"):
+    with PYTENSOR_LOCK, np.errstate(divide="ignore"):
+        with pm.Model(model=None):
+            variables = add_priors(arguments_of(priors), len(problem.bands)).values()
+        resized = [change_dist_size(variable, n_draws, expand=True) for variable in variables]
         return np.log(np.column_stack(pm.draw(resized, random_seed=rng, mode=INTERPRETED)))

@@ -16,7 +16,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from bayescal.models.gp.definition import INTERPRETED, add_priors, negative_support
+from bayescal.models.gp.definition import INTERPRETED, PYTENSOR_LOCK, add_priors, negative_support
 from bayescal.models.gp.grid import Grid
 from bayescal.models.gp.likelihood import from_terms
 from bayescal.models.gp.priors import Prior
@@ -48,7 +48,8 @@ class CompiledPriors:
             (name, prior.distribution, tuple(prior.parameters)) for name, prior in priors.items()
         )
         self._arguments = np.array([v for p in priors.values() for v in p.parameters.values()])
-        self._evaluate = _compile_priors(self._families, len(problem.bands))
+        with PYTENSOR_LOCK:
+            self._evaluate = _compile_priors(self._families, len(problem.bands))
         with np.errstate(all="ignore"):
             probe = self(np.outer([0.0, -30.0], np.ones(problem.n_parameters)))
         for name, where in problem.layout.items():
@@ -58,7 +59,7 @@ class CompiledPriors:
                 raise ValueError(f"The prior for {name}, {priors[name]}, has invalid parameters.")
 
     def __call__(self, z: Floats) -> PriorValues:
-        with np.errstate(all="ignore"):
+        with PYTENSOR_LOCK, np.errstate(all="ignore"):
             return PriorValues(*self._evaluate(z, self._arguments))
 
     def unconstrained(self, theta: Floats) -> Floats:
@@ -74,14 +75,16 @@ class CompiledPriors:
     def with_table(self, grid: Grid, table: Floats) -> Callable[[Floats], tuple[float, Floats]]:
         """The log posterior of ``z`` and its gradient, given the likelihood's Chebyshev table."""
         problem = self._problem
-        function = _compile_posterior(self._families, problem.grouped, problem.uneven)
+        with PYTENSOR_LOCK:
+            function = _compile_posterior(self._families, problem.grouped, problem.uneven)
         matrix, shift = grid.scaling
         scalars = [len(problem), problem.mean_laboratory]
         constants = np.concatenate([scalars, shift, matrix.ravel(), self._arguments])
         table = np.ascontiguousarray(table)
 
         def log_posterior(z: Floats) -> tuple[float, Floats]:
-            result = function(z, constants, table)
+            with PYTENSOR_LOCK:
+                result = function(z, constants, table)
             return result[0], result[1:]
 
         return log_posterior
@@ -143,6 +146,7 @@ def _compile_posterior(families: _Families, grouped: bool, uneven: bool) -> Any:
         )
     elements = {value: z[index] for index, value in enumerate(model.value_vars)}
     logp = pm.pytensorf.rewrite_pregrad(model.logp())
-    outputs = pt.stack([logp, *pytensor.grad(logp, model.value_vars)])
+    gradient: Any = pytensor.grad(logp, model.value_vars)
+    outputs = pt.stack([logp, *gradient])
     output = pytensor.graph.graph_replace(outputs, elements)
     return pm.compile([z, constants, table], output, mode="NUMBA", trust_input=True)

@@ -133,7 +133,7 @@ class GPR(Calibration):
         for name, least in _LEAST.items():
             value = getattr(self, name)
             optional = value is None and name in ("bands", "n_inducing")
-            if not optional and not (isinstance(value, Integral) and value >= least):
+            if not optional and not (isinstance(value, Integral) and int(value) >= least):
                 raise ValueError(f"{name}={value!r} must be a whole number of at least {least}.")
         with_priors = self.inference in ("nuts", "map")
         needs_priors = f"needs inference='nuts' or 'map'; {self.inference!r} uses no priors."
@@ -278,9 +278,8 @@ class GPR(Calibration):
         """
         spectra, problem = self.spectra_of(X), self.problem_
         rows = self._features(spectra) - problem.centre
-        return np.pad(
-            rows, ((0, 0), (0, 0 if problem.groups is None else problem.groups.max() + 1))
-        )
+        n_groups = 0 if problem.groups is None else int(problem.groups.max()) + 1
+        return np.pad(rows, ((0, 0), (0, n_groups)))
 
     def sample_prior_predictive(
         self, X: Any, y: Any = None, draws: int = 500, random_state: Any = None

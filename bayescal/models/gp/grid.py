@@ -101,7 +101,7 @@ def trimmed(table: Floats, magnitudes: Floats, negligible: float) -> Floats:
 def _to_coefficients(size: int) -> Floats:
     matrix = chebyshev.chebvander(chebyshev.chebpts1(size), size - 1).T * (2.0 / size)
     matrix[0] /= 2.0
-    return matrix
+    return np.asarray(matrix, float)
 
 
 def shear(slope: float, n_axes: int) -> Floats:
@@ -113,7 +113,7 @@ def shear(slope: float, n_axes: int) -> Floats:
 def along_ridge(coordinates: Floats) -> tuple[float, Floats]:
     """The slope of log λ on log ℓ in a cloud of points, and the points with it taken out."""
     centred = coordinates - coordinates.mean(axis=0)
-    slope = centred[:, 0] @ centred[:, 1] / (centred[:, 0] @ centred[:, 0] + 1e-12)
+    fitted = centred[:, 0] @ centred[:, 1] / (centred[:, 0] @ centred[:, 0] + 1e-12)
     # Steeper than any polynomial term of the kernel decays, it would only roughen the functions.
-    slope = float(np.clip(slope, -5.0, 0.0))
+    slope = float(np.clip(fitted, -5.0, 0.0))
     return slope, coordinates @ shear(slope, coordinates.shape[1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -23,7 +24,7 @@ Reduction = Callable[[Floats], tuple[Floats, Floats]]
 
 def from_terms(n: int, log_determinant: Floats, quadratic: Floats, log_signal: Floats) -> Floats:
     """The log likelihood, from log|C/s²| and yᵀ(C/s²)⁻¹y. It also takes PyTensor variables."""
-    fit = quadratic * np.e ** (-2.0 * log_signal)
+    fit = quadratic * math.e ** (-2.0 * log_signal)
     return -0.5 * (n * (_LOG_2PI + 2.0 * log_signal) + log_determinant + fit)
 
 

@@ -168,7 +168,7 @@ class ProjectedFit:
         chance = _BY_CHANCE * np.std(y, ddof=1) * np.sqrt(1 / len(y) + 1 / use.count)
         if use.shifted or abs(with_them) > chance:
             # A shift may be all drift, so how far it moves a model's predictions counts as bias.
-            needed = max(needed, with_them**2 - without**2)
+            needed = np.maximum(needed, with_them**2 - without**2)
         return bool(gains.mean() > needed)
 
 

@@ -84,7 +84,7 @@ class FoldErrors:
         residuals = self.residuals(inverse)
         adjoint = self._solve_blocks(inverse, residuals)
         # With dH = −H dC H, each fold adds (H_B u_B)ᵀ dC (H_B e_B − α) to half the change in cost.
-        by_fold = np.zeros((2, max(self._folds.max(), 0) + 1, len(inverse)))
+        by_fold = np.zeros((2, int(self._folds.max(initial=0)) + 1, len(inverse)))
         by_fold[:, self._folds, np.arange(len(inverse))] = adjoint, residuals
         left, right = by_fold @ inverse
         right -= inverse @ self._y
