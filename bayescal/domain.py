@@ -149,7 +149,7 @@ def fit_domain(
     with blas_threads_for(_MAX_COMPONENTS):
         space, distances = Space.fit(features), held_out_distances(features, units)
     lowest, highest = _range_limits(references, estimate)
-    largest_sd = min(_upper_limit(sd, _FALSE_SD_ALARMS), _LEAST_SD_RATIO * sd.max())
+    largest_sd = min(float(_upper_limit(sd, _FALSE_SD_ALARMS)), _LEAST_SD_RATIO * float(sd.max()))
     contrast, clipped = contrast_and_clipping(spectra)
     return Domain(
         space,
@@ -157,7 +157,7 @@ def fit_domain(
         distance_limits=distance_limits(distances),
         least_contrast=_FLAT_SHARE * float(np.quantile(contrast, 0.02)),
         most_clipped=2.0 * float(np.quantile(clipped, 0.98)) + _TIED_SHARE * spectra.shape[1],
-        largest_sd=max(float(largest_sd), _LEAST_SD_RATIO * float(np.median(sd))),
+        largest_sd=max(largest_sd, _LEAST_SD_RATIO * float(np.median(sd))),
         lowest=lowest,
         highest=highest,
     )

@@ -160,7 +160,7 @@ class ProjectedFit:
         # All that unlabeled spectra do is average out noise. That is expected to help when a few
         # components stand on a floor of noise, and there are enough labels to regress on them.
         if signal_rank < len(y) - 2 and len(floor) > 1 and floor[0] < _FLOOR_RATIO * floor[-1]:
-            needed = -self._standard_error * np.mean((alone.estimates - y) ** 2)
+            needed = -self._standard_error * float(np.mean((alone.estimates - y) ** 2))
         else:
             needed = _CLEAR_GAIN * gains.std(ddof=1) / np.sqrt(len(y))
         with_them, without = (use.shift @ model.coefficients for model in (projected, alone))
@@ -168,7 +168,7 @@ class ProjectedFit:
         chance = _BY_CHANCE * np.std(y, ddof=1) * np.sqrt(1 / len(y) + 1 / use.count)
         if use.shifted or abs(with_them) > chance:
             # A shift may be all drift, so how far it moves a model's predictions counts as bias.
-            needed = np.maximum(needed, with_them**2 - without**2)
+            needed = max(float(needed), float(with_them**2 - without**2))
         return bool(gains.mean() > needed)
 
 
