@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -80,14 +80,8 @@ class CompiledPriors:
         matrix, shift = grid.scaling
         scalars = [len(problem), problem.mean_laboratory]
         constants = np.concatenate([scalars, shift, matrix.ravel(), self._arguments])
-        table = np.ascontiguousarray(table)
-
-        def log_posterior(z: Floats) -> tuple[float, Floats]:
-            with PYTENSOR_LOCK:
-                result = function(z, constants, table)
-            return result[0], result[1:]
-
-        return log_posterior
+        # The bare Numba function, as nutpie itself takes it, shares no workspace between threads.
+        return partial(function.vm.jit_fn, constants, np.ascontiguousarray(table))
 
 
 def _prior_model(families: _Families, n_bands: int, arguments: Any) -> pm.Model:
@@ -147,6 +141,5 @@ def _compile_posterior(families: _Families, grouped: bool, uneven: bool) -> Any:
     elements = {value: z[index] for index, value in enumerate(model.value_vars)}
     logp = pm.pytensorf.rewrite_pregrad(model.logp())
     gradient: Any = pytensor.grad(logp, model.value_vars)
-    outputs = pt.stack([logp, *gradient])
-    output = pytensor.graph.graph_replace(outputs, elements)
-    return pm.compile([z, constants, table], output, mode="NUMBA", trust_input=True)
+    outputs = pytensor.graph.graph_replace([logp, pt.stack(gradient)], elements)
+    return pm.compile([constants, table, z], outputs, mode="NUMBA")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +16,7 @@ from bayescal.models.gp import surrogate as tables
 from bayescal.models.gp.density import CompiledPriors
 from bayescal.models.gp.optimise import Optimum, find_mode, log_posterior
 from bayescal.models.gp.problem import Problem
-from bayescal.models.gp.trace import Trace, diagnose
+from bayescal.models.gp.trace import Trace, diagnose, wanted_ess
 from bayescal.progress import progress
 from bayescal.spectra import Floats
 
@@ -22,6 +24,7 @@ LogDensity = Callable[[Floats], tuple[float, Floats]]
 
 _MAX_TABLES = 6
 _MAX_RERUNS = 4
+_MAX_THIN = 16
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -86,10 +89,20 @@ def sample(
         if not trace.faults or n_reruns == _MAX_RERUNS or error > allowed or settings.draws < 100:
             return trace
         n_reruns += 1
-        if trace.statistics["diverging"].any():
-            settings = replace(settings, target_accept=1 - (1 - settings.target_accept) / 3)
-        else:
-            settings = replace(settings, thin=2 * settings.thin)
+        settings = _more_careful(settings, trace)
+
+
+def _more_careful(settings: Settings, trace: Trace) -> Settings:
+    """Settings for another run. Few samples give a posterior with several arms, and a short
+    warm-up adapts to just one of them.
+    """
+    accept, thin = settings.target_accept, settings.thin
+    if diverged := trace.diagnostics["divergences"] > 0:
+        accept = 1 - (1 - accept) / 4
+    shortfall = wanted_ess(settings.chains * settings.draws) / trace.diagnostics["min_ess_bulk"]
+    if shortfall > 1 or not diverged:
+        thin = min(math.ceil(thin * np.clip(1.5 * shortfall, 2, 6)), _MAX_THIN)
+    return replace(settings, target_accept=accept, thin=thin, tune=max(settings.tune, 1500))
 
 
 def _run_nutpie(
@@ -102,9 +115,15 @@ def _run_nutpie(
     def start(seed: int) -> Floats:
         return mode.point + spread @ np.random.default_rng(seed).uniform(-2, 2, size)
 
+    def on_sampler_thread() -> LogDensity:
+        # Python builds and frees a foreign thread's state at every call, which takes longer than
+        # the density. An extra hold keeps that state, of a few kilobytes.
+        ctypes.pythonapi.PyGILState_Ensure()
+        return density
+
     model = from_pyfunc(
         size,
-        lambda: density,
+        on_sampler_thread,
         lambda *_: lambda z: {"z": z.copy()},
         [np.dtype(float)],
         [(size,)],
@@ -118,7 +137,7 @@ def _run_nutpie(
             draws=draws,
             tune=settings.tune,
             chains=settings.chains,
-            cores=1,  # the density holds the GIL, and is not re-entrant
+            cores=1,  # the density holds the GIL
             seed=int(rng.integers(2**63)),
             target_accept=settings.target_accept,
             adaptation="low_rank",

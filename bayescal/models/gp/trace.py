@@ -31,6 +31,10 @@ class Trace:
         return self.theta.reshape(-1, self.theta.shape[-1])
 
 
+def wanted_ess(n_draws: int) -> float:
+    return min(_WANTED_ESS, max(n_draws / 4, 100))
+
+
 def diagnose(trace: Trace, likelihood_error: float = 0.0, allowed: float = 0.0) -> Trace:
     from arviz_stats.base import array_stats
 
@@ -41,7 +45,7 @@ def diagnose(trace: Trace, likelihood_error: float = 0.0, allowed: float = 0.0) 
     rhat = float(np.max(array_stats.rhat(by_parameter if chains > 1 else halves)))
     ess = float(np.min(array_stats.ess(by_parameter, method="bulk")))
     divergences = int(trace.statistics["diverging"].sum())
-    wanted = min(_WANTED_ESS, max(chains * draws / 4, 100))
+    wanted = wanted_ess(chains * draws)
     checks = [
         (rhat <= _MAX_RHAT, f"R-hat is {rhat:.3f}, above {_MAX_RHAT}"),
         (ess >= wanted, f"the effective sample size is {ess:.0f}, below {wanted:.0f}"),
