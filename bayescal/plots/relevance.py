@@ -29,14 +29,15 @@ def plot_relevance(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
         )
     table, ax = idata["relevance"].to_dataset(), style.axes(ax, (7.6, 3.8))
     share = table["share"].sortby(-table["share"].sum(WAVELENGTH))
-    layers = {str(row.pretreatment.item()): row.values for row in share[:_NAMED]}
-    if len(share) > _NAMED:
-        layers["others"] = share[_NAMED:].sum("pretreatment").values
+    named = min(_NAMED, int((share.sum(WAVELENGTH) >= 0.005).sum()))
+    layers = {str(row.pretreatment.item()): row.values for row in share[:named]}
+    if len(share) > named:
+        layers["others"] = share[named:].sum("pretreatment").values
     middle, spans = table[WAVELENGTH].values, (table.band_stop - table.band_start).values
     width = np.maximum(spans, 0.6 * np.diff(middle).min() if len(middle) > 1 else 1.0)
     top = np.zeros(len(middle))
     for number, (name, values) in enumerate(layers.items()):
-        color = style.color(number) if number < _NAMED else "0.7"
+        color = style.color(number) if number < named else "0.7"
         ax.bar(middle, values, width, top, color=color, label=f"{name} ({values.sum():.0%})")
         top = top + values
 

@@ -69,12 +69,11 @@ class LearnedMetric(Step):
         return type(self)(self.views, self.blocks, directions[:, -_COMPRESSED:].copy())
 
     def slopes(self, gradient: Floats) -> Iterator[tuple[Block, Floats]]:
-        """A gradient by the features, turned onto each block's columns at the same length."""
+        """A gradient by the features, as gradients by each block's columns of its view."""
         if self.rotation is not None:
             gradient = gradient @ self.rotation.T
         for block, where in zip(self.blocks, self.slices, strict=True):
-            left, _, right = np.linalg.svd(block.matrix, full_matrices=False)
-            yield block, gradient[:, where] @ (left @ right).T
+            yield block, gradient[:, where] @ block.matrix.T
 
     def project(self, viewed: Mapping[str, Floats]) -> Floats:
         """The features of spectra whose views are at hand."""

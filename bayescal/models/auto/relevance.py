@@ -25,19 +25,19 @@ def relevance(
 ) -> xr.Dataset:
     """Shares that sum to one, by pretreatment and band of the axis.
 
-    Each member's weight is divided as its squared slope at the given spectra is. The slope is
-    taken in the member's own metric, where a baseline that cancels between bands counts for little.
+    They divide up the variance that the stack's slope at the given spectra accounts for.
     """
+    slopes = {name: np.zeros_like(values) for name, values in viewed.items()}
+    for member, weight in zip(members, weights, strict=True):
+        metric: LearnedMetric = member.preprocess[0]
+        for block, slope in metric.slopes(weight * _gradient(member, metric.project(viewed))):
+            slopes[block.view][:, block.columns] += slope
     bands = np.array_split(np.arange(axis.size), min(_BANDS, axis.size))
     band_of = np.repeat(np.arange(len(bands)), [len(band) for band in bands])
     shares = np.zeros((len(views), len(bands)))
-    for member, weight in zip(members, weights, strict=True):
-        metric: LearnedMetric = member.preprocess[0]
-        effects = np.zeros_like(shares)
-        for block, slope in metric.slopes(_gradient(member, metric.project(viewed))):
-            where = band_of[views[block.view].channels[block.columns]]
-            np.add.at(effects[list(views).index(block.view)], where, np.square(slope).sum(axis=0))
-        shares += weight * effects / (effects.sum() or 1.0)
+    for row, (name, view) in zip(shares, views.items(), strict=True):
+        np.add.at(row, band_of[view.channels], _variance_parts(viewed[name], slopes[name]))
+    shares /= shares.sum() or 1.0
     positions = np.sort(axis.positions)
     start, stop = (positions[[band[end] for band in bands]] for end in (0, -1))
     middle = Axis(len(bands), (start + stop) / 2, axis.units).coordinate()
@@ -62,6 +62,18 @@ def leading_ranges(table: xr.Dataset, most: int = 4) -> list[tuple[float, float,
     start, stop = table["band_start"].values, table["band_stop"].values
     ranges = [(start[run[0]], stop[run[-1]], share[run].sum()) for run in runs]
     return sorted(ranges, key=lambda found: -found[2])[:most]
+
+
+def _variance_parts(values: Floats, slopes: Floats) -> Floats:
+    """Each column's part of bᵀΣb, summed over the rows b of ``slopes``.
+
+    These are squared CAR scores (Zuber and Strimmer, 2011). Column by column, a baseline that only
+    cancels between bands would seem to carry the prediction.
+    """
+    sd = values.std(axis=0)
+    standard = (values - values.mean(axis=0)) / np.where(sd > 0, sd, 1.0)
+    _, sizes, axes = np.linalg.svd(standard, full_matrices=False)
+    return np.sum(((slopes * sd) @ axes.T * sizes @ axes) ** 2, axis=0)
 
 
 def _gradient(member: GPR, features: Floats) -> Floats:

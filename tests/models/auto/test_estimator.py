@@ -32,12 +32,23 @@ def quick(monkeypatch):
 short_chains = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 
-def test_beats_pretreated_plsr_with_honest_intervals(model, seeds):
-    calibration, new = seeds
-    assert error(model, new) < error(bc.choose_preprocessing(calibration, "nitrogen"), new)
-    assert model.rmsecv_ == pytest.approx(error(model, new), rel=0.2)
-    assert 0.91 <= coverage(model.predictive(new), new.nitrogen.values) <= 0.99
-    assert model.converged_ and model.approximation_ == "exact" and not len(model.set_aside_)
+def several_sets():
+    """The errors of 100 samples are 7% off by chance, so one set cannot test an interval."""
+    for seed in range(1, 7):
+        data = bc.datasets.simulate(500, 60, random_state=seed).spectra
+        yield data[:100], data[100:]
+
+
+def test_beats_pretreated_plsr_with_honest_intervals():
+    ratios, covered = [], []
+    for calibration, new in several_sets():
+        model = bc.AutoGPR(random_state=0).fit(calibration, "nitrogen")
+        assert error(model, new) < error(bc.choose_preprocessing(calibration, "nitrogen"), new)
+        assert model.converged_ and model.approximation_ == "exact" and not len(model.set_aside_)
+        ratios.append(model.rmsecv_ / error(model, new))
+        covered.append(coverage(model.predictive(new), new.nitrogen.values))
+    assert np.mean(ratios) == pytest.approx(1.0, abs=0.1)
+    assert 0.92 <= np.mean(covered) <= 0.98
 
 
 def test_predicts_the_weighted_mean_of_its_members(model, seeds):
@@ -81,7 +92,9 @@ def test_saves_small_and_predicts_the_same_without_pymc(model, seeds, tmp_path):
     model.save(path)
     loaded = bc.load(path)
     xr.testing.assert_identical(loaded.predictive(seeds[1]), model.predictive(seeds[1]))
-    assert str(loaded) == str(model) and path.stat().st_size < 3e6
+    assert str(loaded) == str(model)
+    pointwise = 2 * model.idata_["log_likelihood"]["y"].nbytes
+    assert path.stat().st_size - pointwise < 3e6
     code = (
         f"import sys, bayescal as bc; m = bc.load({str(path)!r}); str(m); "
         "m.predictive(m.samples_.spectra); assert 'pymc' not in sys.modules"
@@ -184,11 +197,16 @@ class TestData:
         assert model.predictive(new).sd.median() == pytest.approx(offsets.std(), 0.35)
 
     @pytest.mark.parametrize("response", ["log", "sqrt"])
-    def test_a_positive_response_has_no_negative_limits(self, seeds, response):
-        calibration, new = (s.assign_coords(y=np.exp(2 * s.nitrogen - 6)) for s in seeds)
-        table = self.fit(calibration, "y", response=response).predictive(new)
-        assert table.lower.min() >= 0 and 0.88 < coverage(table, new.y.values) < 0.995
-        assert np.median(table.estimate / new.y) == pytest.approx(1.0, abs=0.05)
+    def test_a_positive_response_has_no_negative_limits(self, response):
+        ratios, covered = [], []
+        for sets in several_sets():
+            calibration, new = (s.assign_coords(y=np.exp(2 * s.nitrogen - 6)) for s in sets)
+            table = self.fit(calibration, "y", response=response).predictive(new)
+            assert table.lower.min() >= 0
+            ratios.append(table.estimate / new.y)
+            covered.append(coverage(table, new.y.values))
+        assert np.median(ratios) == pytest.approx(1.0, abs=0.05)
+        assert 0.91 < np.mean(covered) < 0.98
 
     @pytest.mark.parametrize("sd", [0.3, np.tile([0.1, 0.5], 50)], ids=["one", "each"])
     def test_known_laboratory_error_gives_intervals_for_the_true_value(self, seeds, sd):
@@ -216,11 +234,13 @@ class TestData:
         )
 
     def test_references_that_are_noise_are_reported_as_such(self):
-        rng = np.random.default_rng(0)
-        X, y = rng.standard_normal((460, 80)), rng.standard_normal(460)
-        model = self.fit(X[:60], y[:60])
-        assert model.rmsecv_ > 0.93 * y[:60].std()
-        assert coverage(model.predictive(X[60:]), y[60:]) > 0.9
+        rng, ratios, covered = np.random.default_rng(0), [], []
+        for _ in range(5):
+            X, y = rng.standard_normal((460, 80)), rng.standard_normal(460)
+            model = self.fit(X[:60], y[:60])
+            ratios.append(model.rmsecv_ / y[:60].std())
+            covered.append(coverage(model.predictive(X[60:]), y[60:]))
+        assert np.mean(ratios) > 0.96 and np.mean(covered) > 0.92
 
     def test_identical_spectra_are_refused(self):
         with pytest.raises(ValueError, match="all the same"):

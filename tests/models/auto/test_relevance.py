@@ -4,14 +4,16 @@ import pandas as pd
 import pytest
 
 import bayescal as bc
-from bayescal.models.auto.relevance import _gradient, leading_ranges
+from bayescal.models.auto.relevance import _gradient, _variance_parts, leading_ranges
 
 
-def test_finds_the_band_that_carries_the_reference():
+@pytest.mark.parametrize("baseline", [0.0, 2.0])
+def test_finds_the_band_that_carries_the_reference(baseline):
     rng, axis = np.random.default_rng(0), np.arange(2000.0, 1000.0, -8.0)
     bands = np.exp(-(((axis - np.arange(1050, 2000, 100)[:, None]) / 20) ** 2))
     amounts = rng.uniform(1, 2, (80, 10))
     spectra = pd.DataFrame(amounts @ bands + rng.normal(0, 0.003, (80, 125)), columns=axis)
+    spectra += baseline * rng.standard_normal((80, 1))
     model = bc.AutoGPR(random_state=0).fit(spectra, amounts[:, 2] + rng.normal(0, 0.01, 80))
     start, stop, share = leading_ranges(model.relevance_)[0]
     assert 1100 < start < 1250 < stop < 1400 and share > 0.8
@@ -24,6 +26,12 @@ def test_the_slope_is_that_of_the_members_mean(model, seeds):
         step = 1e-4 * np.random.default_rng(0).standard_normal(features.shape)
         change = (member._mean(features + step) - member._mean(features - step)) / 2
         np.testing.assert_allclose((_gradient(member, features) * step).sum(1), change, 1e-3)
+
+
+def test_the_parts_add_up_to_the_variance_of_a_linear_prediction():
+    rng = np.random.default_rng(0)
+    values, slope = rng.standard_normal((30, 8)) @ rng.random((8, 8)), rng.standard_normal((1, 8))
+    assert _variance_parts(values, slope).sum() == pytest.approx(30 * np.var(values @ slope.T))
 
 
 def test_the_plot_stacks_every_share(model):

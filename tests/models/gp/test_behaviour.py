@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -9,6 +10,7 @@ import pytest
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 import bayescal as bc
 from bayescal.models.gp import likelihood, nuts, surrogate
@@ -195,6 +197,24 @@ def test_sampling_uses_one_blas_thread(monkeypatch):
     with threadpool_limits(2, "blas"):
         bc.GPR(random_state=0).fit(*toy(80))
     assert set(seen) == {1}
+
+
+def test_fits_in_threads_equal_fits_in_turn():
+    sets = [bc.datasets.simulate(n, 30, random_state=n).spectra for n in (40, 50, 60, 70)]
+
+    def draws(spectra):
+        return bc.GPR(draws=300, random_state=0).fit(spectra, "nitrogen").trace_.theta
+
+    with threadpool_limits(1), ThreadPoolExecutor(4) as threads:
+        np.testing.assert_array_equal(list(threads.map(draws, sets)), list(map(draws, sets)))
+
+
+def test_a_posterior_with_two_arms_converges(shared):
+    soil = bc.read_spectra(shared / "sets" / "nirsoil.csv.gz").spectra
+    soil = soil[soil.CEC.notnull()]
+    few = soil[np.random.default_rng(4).permutation(len(soil))[:30]]
+    steps = [bc.SNV(), bc.SavitzkyGolay(5, 2, 1)]
+    assert bc.GPR(preprocess=steps, random_state=4).fit(few, "CEC").converged_
 
 
 def test_custom_priors_load_in_a_new_process_without_pymc(tmp_path):

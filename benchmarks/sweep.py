@@ -1,0 +1,93 @@
+"""Seconds for the public functions and the commands, on small, usual and large simulated sets.
+
+python benchmarks/sweep.py [python] [commands] [ROWSxCHANNELS ...]
+
+The steps of routine use are in routine_speed.py.
+"""
+
+import logging
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from harness import seconds
+
+import bayescal as bc
+
+SHAPES = ("60x80", "60x1500", "400x80", "400x1500", "4000x80", "4000x1500")
+STEPS = [bc.SNV(), bc.SavitzkyGolay(window=7, polyorder=2, deriv=1)]
+MODELS = {
+    "PLSR": partial(bc.PLSR, preprocess=STEPS),
+    "PCR": partial(bc.PCR, preprocess=STEPS),
+    "LSSVM": partial(bc.LSSVM, preprocess=STEPS),
+    "GPR, MAP": partial(bc.GPR, preprocess=STEPS, inference="map"),
+    "GPR": partial(bc.GPR, preprocess=STEPS),
+    "AutoGPR": bc.AutoGPR,
+}
+COMMANDS = {
+    "inspect": "inspect old.csv",
+    "fit --model plsr": "fit old.csv -t nitrogen --model plsr -o pls.nc",
+    "fit": "fit old.csv -t nitrogen -o model.nc",
+    "predict": "predict model.nc new.csv -o out.csv",
+    "compare": "compare old.csv -t nitrogen -o report.html",
+}
+
+type Works = Iterator[tuple[str, Callable[[], object]]]
+
+
+def in_python(old, new, folder: Path) -> Works:
+    yield "read_spectra", lambda: bc.read_spectra(folder / "old.csv")
+    yield "split, duplex", lambda: bc.split(old, method="duplex")
+    steps = [*STEPS, bc.MSC(), bc.EMSC(), bc.Detrend(), bc.Resample(step=5), bc.SelectRange(1000)]
+    yield "seven steps", lambda: [step.fit_transform(old) for step in steps]
+    yield "choose_preprocessing", lambda: bc.choose_preprocessing(old, "nitrogen")
+    models = {name: make(random_state=0) for name, make in MODELS.items()}
+    for name, model in models.items():
+        yield f"{name}: fit", partial(model.fit, old, "nitrogen")
+        yield f"{name}: predictive", partial(model.predictive, new)
+    auto = models["AutoGPR"]
+    yield "AutoGPR: save", lambda: auto.save(folder / "model.nc")
+    yield "AutoGPR: load", lambda: bc.load(folder / "model.nc")
+    yield "AutoGPR: joint draws", lambda: auto.sample_posterior_predictive(new)
+    table = auto.predictive(new)
+    yield "write_predictions", lambda: bc.write_predictions(table, folder / "out.xlsx")
+    yield "PLSR: fit with unlabeled", lambda: MODELS["PLSR"]().fit(old, "nitrogen", unlabeled=new)
+    results = []
+    yield "compare", lambda: results.append(bc.compare(models, new, "nitrogen"))
+    yield "comparison_page", lambda: bc.report.comparison_page(results[0], models)
+    yield "plot_spectra", lambda: bc.plots.plot_spectra(old).figure.canvas.draw()
+    linear = [MODELS["PLSR"](), MODELS["PCR"]()]
+    yield "repeated_splits, linear", lambda: bc.repeated_splits(linear, old, "nitrogen")
+    yield "learning_curve, linear", lambda: bc.learning_curve(linear, old, "nitrogen")
+    plt.close("all")
+
+
+def as_commands(old, new, folder: Path) -> Works:
+    run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
+    for name, line in COMMANDS.items():
+        yield f"bayescal {name}", partial(run, [sys.executable, "-m", "bayescal", *line.split()])
+
+
+def measure(shape: str, interfaces: list[Callable[..., Works]]) -> dict[str, float]:
+    rows, channels = map(int, shape.split("x"))
+    sets = [bc.datasets.simulate(rows, channels, random_state=seed).spectra for seed in (11, 12)]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, X in zip(("old", "new"), sets, strict=True):
+            table = pd.concat([X.nitrogen.to_series(), X.to_pandas()], axis=1)
+            table.to_csv(Path(folder, f"{name}.csv"), float_format="%.6f")
+        return {n: seconds(work) for each in interfaces for n, work in each(*sets, Path(folder))}
+
+
+if __name__ == "__main__":
+    logging.getLogger("bayescal").setLevel(logging.ERROR)
+    known = {"python": in_python, "commands": as_commands}
+    chosen = [known[word] for word in sys.argv[1:] if word in known] or list(known.values())
+    measure("40x30", [in_python])
+    shapes = [word for word in sys.argv[1:] if word not in known] or SHAPES
+    times = pd.DataFrame({shape: measure(shape, chosen) for shape in shapes})
+    print(times.to_string(float_format=lambda time: f"{time:.{2 if time < 1 else 1}f}"))
