@@ -32,9 +32,9 @@ _NO_LINKS = np.empty((2, 0), dtype=np.intp)
 
 def combine(*keys: np.ndarray) -> Ints:
     """Codes 0, 1, ... in order of appearance, equal where all the keys are equal."""
-    codes = np.zeros(len(keys[0]), dtype=np.intp)
-    for key in keys:
-        codes = pd.factorize(codes * len(key) + pd.factorize(key, use_na_sentinel=False)[0])[0]
+    codes, *others = (pd.factorize(key, use_na_sentinel=False)[0] for key in keys)
+    for other in others:
+        codes = pd.factorize(codes * len(other) + other)[0]
     return codes
 
 

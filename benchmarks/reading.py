@@ -50,7 +50,7 @@ def added_memory(warm_up: Path, path: Path) -> float:
     return (1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / size
 
 
-def race(work: str, path: Path, peer: Callable[[Path], object], repeats: int = 3) -> None:
+def race(work: str, path: Path, peer: Callable[[Path], object], repeats: int = 9) -> None:
     ours, theirs = (seconds(partial(read, path), repeats) for read in (bc.read_spectra, peer))
     report(work, ours, theirs, 1)
 
@@ -64,7 +64,7 @@ def main(folder: Path) -> None:
     path.write_text(path.read_text().translate(str.maketrans(",.", ";,")))
     race("20,000 × 700 CSV, decimal commas", path, partial(pd.read_csv, sep=";", decimal=","))
     for n_rows in (400, 2000, 20_000, 200_000):
-        repeats = 1 if n_rows > 20_000 else 3
+        repeats = 1 if n_rows > 20_000 else 9
         race(f"{n_rows:,} × 700 CSV", write_csv(path, n_rows), pd.read_csv, repeats)
     write_table(pd.read_csv(write_csv(path, 400)), folder / "a.xlsx")
     race("400 × 700 Excel", folder / "a.xlsx", partial(pd.read_excel, engine="calamine"))

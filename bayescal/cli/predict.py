@@ -143,7 +143,9 @@ def _decisions(
 
 def _load(paths: list[Path]) -> dict[str, Any]:
     """The models by their targets, or by their files' names where two share a target."""
-    models = [bc.load(path) for path in paths]
+    from bayescal.models.file import load_state
+
+    models = [load_state(path) for path in paths]
     for names in ([model.samples_.target for model in models], [path.stem for path in paths]):
         if len(set(names)) == len(models):
             return dict(zip(names, models, strict=True))

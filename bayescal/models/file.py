@@ -5,9 +5,12 @@ from __future__ import annotations
 import copy
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import xarray as xr
 
@@ -46,14 +49,20 @@ def save_model(model: Any, path: PathLike) -> None:
 def load(path: PathLike) -> Any:
     """Read a model that ``save`` wrote. It runs no code from the file and does not import PyMC."""
     path = Path(path).expanduser()
+    model = load_state(path)
+    with _reading(path), xr.open_datatree(path, engine="h5netcdf") as opened:
+        tree = opened.drop_nodes("model").load()
+    del tree.attrs["bayescal_format"]
+    model._on_demand["idata"] = tree
+    return model
+
+
+def load_state(path: Path) -> Any:
+    """The model without its stored ArviZ groups, which take most of the time to read."""
     if not path.is_file():
         raise ValueError(f"There is no model file {path}. Check the name and the folder.")
-    try:
-        with xr.open_datatree(path, engine="h5netcdf", phony_dims="access") as opened:
-            tree = opened.load()
-    except Exception as error:  # HDF5 reports damage through many kinds of exception
-        raise _damaged(path, error) from error
-    version = tree.attrs.pop("bayescal_format", None)
+    with _reading(path), h5py.File(path) as file:
+        version = np.asarray(file.attrs.get("bayescal_format")).item()
     if version is None:
         raise ValueError(f"{path} is a netCDF file but not a bayescal model. Give a saved model.")
     if version > FORMAT_VERSION:
@@ -61,15 +70,14 @@ def load(path: PathLike) -> Any:
             f"{path} has format {version}, from a newer bayescal; this one reads up to format "
             f"{FORMAT_VERSION}. Upgrade bayescal."
         )
-    try:
-        arrays = {str(name): stored.values for name, stored in tree["model"].data_vars.items()}
-        arrays[_SPECTRA] = tree[_SPECTRA].values
-        if _checksum(arrays) != tree["model"].attrs["checksum"]:
+    with _reading(path), h5py.File(path) as file:
+        group = file["model"]
+        arrays = {name: stored[()] for name, stored in group.items() if not stored.is_scale}
+        arrays[_SPECTRA] = file[_SPECTRA][()]
+        if _checksum(arrays) != group.attrs["checksum"]:
             raise ValueError("its contents do not match their checksum")
         model = decode(json.loads(arrays["state"].tobytes()), arrays)
-    except (KeyError, ValueError) as error:
-        raise _damaged(path, error) from error
-    model._on_demand = Cache(model._on_demand, idata=tree.drop_nodes("model"))
+    model._on_demand = Cache(model._on_demand)
     return model
 
 
@@ -80,8 +88,12 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
     return checksum
 
 
-def _damaged(path: Path, error: Exception) -> ValueError:
-    return ValueError(
-        f"{path} is damaged or is not a bayescal model ({error}). "
-        "Restore it from a copy, or fit the model again."
-    )
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # HDF5 reports damage through many kinds of exception
+        raise ValueError(
+            f"{path} is damaged or is not a bayescal model ({error}). "
+            "Restore it from a copy, or fit the model again."
+        ) from error

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 
 from bayescal.models.gp import likelihood
 from bayescal.models.gp.likelihood import Derivatives
@@ -163,7 +163,7 @@ def minimise_leave_out_error(problem: Problem) -> Floats:
     scan = np.array([errors(multiple, levels) for multiple in multiples])
     row, column = np.unravel_index(scan.argmin(), scan.shape)
     start = np.array([multiples[row], np.log(levels[column])])
-    found = minimize(
+    found = scipy.optimize.minimize(
         lambda point: errors(point[0], np.exp(point[1:]))[0],
         start,
         method="Nelder-Mead",

@@ -24,8 +24,9 @@ from bayescal.kernels import kernel_less_one, median_distance, squared_distances
 from bayescal.serialization import saveable
 from bayescal.spectra import Floats, Ints
 
-#: The least λ. It is part of the model, in PyMC too.
-NOISE_FLOOR = 1e-12
+#: The least λ. It is part of the model, in PyMC too. Less would be lost in PyMC's rounding. More
+#: would stand in for the noise of raw spectra, whose signal_sd is huge, and so make a funnel.
+NOISE_FLOOR = 1e-13
 _MAX_KEPT_DISTANCES = 110_000_000
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from bayescal.models.lssvm.system import FoldErrors, SummedErrors
 from bayescal.progress import progress
@@ -74,7 +75,7 @@ def tune(
         with blas_threads_for(len(rows)):
             starts = anneal(lambda point: cost(subset, point), limits, rng)
         start = min(starts, key=lambda point: cost(whole, point))
-        result = optimize.minimize(
+        result = scipy.optimize.minimize(
             cost_and_gradient,
             start,
             jac=True,

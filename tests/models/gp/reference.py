@@ -31,7 +31,7 @@ class DenseGP:
         relevance = np.atleast_1d(draw.get("relevance", 1.0))
         scale = draw["length_scale"] / np.repeat(relevance, X.shape[1] // len(relevance))
         self.kernel = draw["signal_sd"] ** 2 * KERNELS[kernel](scale)
-        noise = (draw["noise_sd"] ** 2 + 1e-12 * draw["signal_sd"] ** 2 + laboratory) * np.ones(
+        noise = (draw["noise_sd"] ** 2 + 1e-13 * draw["signal_sd"] ** 2 + laboratory) * np.ones(
             len(y)
         )
         self.between = draw.get("group_sd", 0.0) ** 2

@@ -227,5 +227,5 @@ def test_density_holds_on_real_spectra_with_wide_and_narrow_priors(width, n, ste
     used = model.idata_["sample_stats"]["lp"].values.ravel()[::10]
     draws = draws_of(model)[::10]
     # Stock PyMC rounds its kernel to 1e-16, which shows once the noise is near that.
-    ratio = np.array([(d["noise_sd"] / d["signal_sd"]) ** 2 + 1e-12 for d in draws])
+    ratio = np.array([(d["noise_sd"] / d["signal_sd"]) ** 2 + 1e-13 for d in draws])
     assert (np.abs(used - stock_log_density(model, 10)) < 0.01 + 1e-15 * n / ratio).all()
