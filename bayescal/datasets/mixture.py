@@ -11,6 +11,8 @@ from bayescal.spectra import SAMPLE, WAVELENGTH, make_dataset
 
 _RANGE_NM = (1100.0, 2500.0)
 
+N_SPECIES = 4
+
 
 class Mixtures(NamedTuple):
     """Three sets from one chemical system. The drift is in the last two."""
@@ -26,7 +28,7 @@ def simulate_mixtures(
     n_validation: int = 500,
     *,
     drift: Any = 0.0,
-    n_species: int = 4,
+    n_species: int = N_SPECIES,
     n_channels: int = 200,
     noise_sd: float = 0.03,
     random_state: Any = 0,

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from bayescal.datasets import simulate_mixtures
+from bayescal.datasets.mixture import N_SPECIES, simulate_mixtures
 from bayescal.evaluation import metrics
 from bayescal.evaluation.tables import Result, result_tree
 from bayescal.models.linear import PCR, PLSR
@@ -95,7 +95,8 @@ def drift_study(
     Parameters
     ----------
     model : PLSR or PCR, optional
-        By default ``PLSR()``.
+        By default PCR with one factor for each species, as published. Where cross-validation
+        chooses the rank, it often makes room for the drift, and pooled centring hurts less.
     drifts : array-like
         The lengths ‖d‖ to try. Each repeat has its own samples and direction of drift.
     n_repeats : int
@@ -112,7 +113,7 @@ def drift_study(
         model's and the mean angle. ``parts``: root mean squares of the parts of the error.
         ``repeats``: the same figures for every repeat.
     """
-    model = PLSR() if model is None else model
+    model = PCR(n_components=mixtures.get("n_species", N_SPECIES)) if model is None else model
     _require_linear(model)
     require_integer("n_repeats", n_repeats, 1)
     sizes = np.unique(np.asarray(drifts, dtype=float))
