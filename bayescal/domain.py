@@ -73,10 +73,10 @@ class Space:
         mean = rows.mean(axis=0)
         centred = rows - mean
         floor = _RESOLUTION * (centred.std() or np.abs(mean).max() or 1.0)
-        loadings, _ = _principal_axes(centred, n_components)
+        loadings, _ = principal_axes(centred, n_components)
         noise = np.mean((centred - centred @ loadings @ loadings.T) ** 2, axis=0)
         weights = 1.0 / np.sqrt(noise + 0.25 * np.median(noise) + floor**2)
-        loadings, score_sd = _principal_axes(centred * weights, n_components)
+        loadings, score_sd = principal_axes(centred * weights, n_components)
         score_sd = np.maximum(score_sd, 1.0)
         # A shift adds a multiple of the spectrum's slope, which is too little of the whole
         # residual to show there. Its filter is that slope times the inverse covariance.
@@ -209,7 +209,7 @@ def _upper_limit(values: Floats, false_alarms: float) -> Floats:
     return np.exp(high + slope * count * ((far / false_alarms) ** (1 / count) - 1))
 
 
-def _principal_axes(centred: Floats, n_components: int) -> tuple[Floats, Floats]:
+def principal_axes(centred: Floats, n_components: int) -> tuple[Floats, Floats]:
     """Leading loadings and score deviations, by two rounds of subspace iteration."""
     size = min(n_components, *centred.shape)
     axes = centred.T @ np.random.default_rng(0).standard_normal((len(centred), size))

@@ -1,4 +1,4 @@
-"""Write a file so that a failure never damages the one that was there."""
+"""Write a file so that a failure never damages the one that was there, and read ours back."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
+#: Of model files and result files.
+FORMAT_VERSION = 1
 
 
 def check_writable(path: PathLike) -> Path:
@@ -34,3 +36,27 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, draft)  # a private file stays private
         draft.replace(target)
+
+
+@contextmanager
+def reading_saved(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a saved model or result into a plain error."""
+    if not path.is_file():
+        raise ValueError(f"There is no {kind} file {path}. Check the name and the folder.")
+    try:
+        yield
+    except Exception as error:  # HDF5 reports damage through many kinds of exception
+        raise ValueError(
+            f"{path} is damaged or is not a bayescal {kind} ({error}). "
+            f"Restore it from a copy, or make the {kind} again."
+        ) from error
+
+
+def require_format(path: Path, kind: str, version: int | None) -> None:
+    if version is None:
+        raise ValueError(f"{path} is a netCDF file but not a bayescal {kind}. Give a saved {kind}.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format {version}, from a newer bayescal; this one reads up to format "
+            f"{FORMAT_VERSION}. Upgrade bayescal."
+        )

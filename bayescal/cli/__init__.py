@@ -50,7 +50,10 @@ def _run(argv: Sequence[str]) -> int:
     args = _parser(words[0]).parse_args(words)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # not every console can show every id
+            # Not every console can show every id, but a file or a pipe must get it whole.
+            stream.reconfigure(
+                encoding=None if stream.isatty() else "utf-8", errors="backslashreplace"
+            )
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning

@@ -13,14 +13,16 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable, Mapping
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayescal.files import PathLike, atomic_path
+from bayescal.files import FORMAT_VERSION, PathLike, atomic_path, reading_saved, require_format
 
+_FORMAT = "bayescal_result_format"
 _LINE_WIDTH = 100
 _COMPANIONS = ("_lower", "_upper", "_se")
 
@@ -32,8 +34,10 @@ class Result(xr.DataTree):
 
     def save(self, path: PathLike) -> None:
         """Write one netCDF file, which :func:`load_result` and ArviZ open."""
+        stamped = self.copy()
+        stamped.attrs = {**self.attrs, _FORMAT: FORMAT_VERSION}
         with atomic_path(path) as draft:
-            self.to_netcdf(draft, engine="h5netcdf")
+            stamped.to_netcdf(draft, engine="h5netcdf")
 
     def __repr__(self) -> str:  # type: ignore[override]
         frames = tables(self)
@@ -74,8 +78,11 @@ def result_tree(
 
 def load_result(path: PathLike) -> Result:
     """Reopen a saved comparison, study or validation, so that it prints as tables again."""
-    with xr.open_datatree(path, engine="h5netcdf") as tree:
-        return Result.from_dict(tree.load().to_dict())
+    path = Path(path).expanduser()
+    with reading_saved(path, "result"), xr.open_datatree(path, engine="h5netcdf") as tree:
+        result = Result.from_dict(tree.load().to_dict())
+    require_format(path, "result", result.attrs.pop(_FORMAT, None))
+    return result
 
 
 def statements(tree: xr.DataTree, name: str) -> list[str]:

@@ -32,6 +32,7 @@ class Adjusted(Calibration):
         self.samples_, self.n_features_in_ = samples, samples.axis.size
         self.seed_, self.versions_ = base.seed_, results.versions()
         self.preprocess_, self.scan_variance_ = base.preprocess_, base.scan_variance_
+        self.scan_filter_ = base.scan_filter_
         self.out_of_fold_ = base.out_of_fold_.widened(added_variance)
         self._on_demand = Cache()
 

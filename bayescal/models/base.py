@@ -23,6 +23,7 @@ from bayescal.models.blocks import Blockwise, is_lazy, label_like
 from bayescal.models.distribution import Mixture
 from bayescal.models.file import save_model
 from bayescal.models.samples import Samples, collect_samples
+from bayescal.models.scan_filter import ScanFilter, choose_scan_filter
 from bayescal.preprocessing.base import Chain
 from bayescal.serialization import Cache
 from bayescal.spectra import Floats, as_rows, listing, require_finite
@@ -51,6 +52,8 @@ class Calibration(RegressorMixin, BaseEstimator):
         The out-of-fold error for a single scan, in the units of the references.
     notes_ : list of str
         What the fit left out or merged, and whether it learned nothing.
+    scan_filter_ : callable or None
+        What is applied to new spectra first, if replicate scans differed in set ways.
     suspects_ : numpy.ndarray
         Ids of the samples whose reference disagrees grossly with the other samples.
     """
@@ -142,15 +145,22 @@ class Calibration(RegressorMixin, BaseEstimator):
             require_finite(features, labelled, self.preprocess_.axis, "After preprocessing, the")
         out_of_fold = self._fit(samples, features, rng, **options)
         self.scan_variance_ = 0.0
+        self.scan_filter_: ScanFilter | None = None
         if samples.scans is not None:
             out_of_fold = self._allow_for_single_scans(out_of_fold, features)
         self.out_of_fold_ = replace(out_of_fold, response=samples.response)
 
     def _allow_for_single_scans(self, out_of_fold: Mixture, features: Floats) -> Mixture:
         """The fit saw averaged scans; measure what a single scan adds to the error."""
-        scans, rows = self.samples_.scans, self.samples_.scan_rows
-        assert scans is not None and rows is not None
-        repeated, first, position = np.unique(rows, return_index=True, return_inverse=True)
+        samples, rows = self.samples_, self.samples_.scan_rows
+        assert rows is not None
+        self.scan_filter_, scans = choose_scan_filter(
+            samples,
+            self._blockwise(lambda X: self._mean(self._features(X))[:, None], 1),
+            float(np.mean((out_of_fold.latent_moments()[0] - samples.y) ** 2)),
+        )
+        repeated, chosen = samples.one_scan_each()
+        position = np.searchsorted(repeated, rows)
         mean, variance = self._moments_in_blocks(features[repeated])
         scan_mean, scan_variance = self._moments_in_blocks(self.preprocess_.apply(scans))
         shift = scan_mean - mean[position]
@@ -159,7 +169,7 @@ class Calibration(RegressorMixin, BaseEstimator):
         unexplained = np.mean(shift**2) - np.mean(scan_variance - variance[position])
         self.scan_variance_ = share * max(float(unexplained), 0.0)
         offset, added = np.zeros((2, len(features)))
-        offset[repeated], added[repeated] = shift[first], np.mean(shift**2)
+        offset[repeated], added[repeated] = shift[chosen], np.mean(shift**2)
         return replace(out_of_fold, loc=out_of_fold.loc + offset[:, None]).widened(added)
 
     def _moments_in_blocks(self, features: Floats) -> Floats:
@@ -259,7 +269,8 @@ class Calibration(RegressorMixin, BaseEstimator):
         return mixture.widened(self.scan_variance_) if self.scan_variance_ else mixture
 
     def _features(self, spectra: Floats) -> Floats:
-        return self.preprocess_.apply(spectra)
+        """Of new spectra. The calibration's own averages need only ``preprocess_``."""
+        return self.preprocess_.apply(self.scan_filter_(spectra) if self.scan_filter_ else spectra)
 
     @property
     def _block_rows(self) -> int:
@@ -299,10 +310,10 @@ class Calibration(RegressorMixin, BaseEstimator):
         if "domain" not in self._on_demand:
             samples, rows = self.samples_, representative_rows(len(self.samples_))
             spectra = samples.spectra[rows]
-            if samples.scans is not None and samples.scan_rows is not None:
+            if samples.scans is not None:
                 # New spectra are single scans, which are noisier than the averages.
-                scan = np.full(len(samples), -1)
-                scan[samples.scan_rows] = np.arange(len(samples.scans))
+                scan, (repeated, chosen) = np.full(len(samples), -1), samples.one_scan_each()
+                scan[repeated] = chosen
                 spectra = np.where(scan[rows, None] < 0, spectra, samples.scans[scan[rows]])
             self._on_demand["domain"] = fit_domain(
                 spectra,
@@ -324,6 +335,11 @@ class Calibration(RegressorMixin, BaseEstimator):
     def notes_(self) -> list[str]:
         self._require_fitted()
         notes, spread = list(self.samples_.notes), self.samples_.references.std(ddof=1)
+        if self.scan_filter_:
+            notes.append(
+                f"Scans of one sample differ in set ways, so {len(self.scan_filter_)} such "
+                "pattern(s) are filtered out of new spectra."
+            )
         if self.rmsecv_ > 0.97 * spread:
             notes.append(
                 "The model predicts no better than the mean: its cross-validated error is "

@@ -5,8 +5,6 @@ from __future__ import annotations
 import copy
 import json
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +12,9 @@ import h5py
 import numpy as np
 import xarray as xr
 
-from bayescal.files import PathLike, atomic_path
+from bayescal.files import FORMAT_VERSION, PathLike, atomic_path, reading_saved, require_format
 from bayescal.serialization import Cache, Encoder, decode
 
-FORMAT_VERSION = 1
 _SPECTRA = "constant_data/spectra"
 
 
@@ -50,7 +47,7 @@ def load(path: PathLike) -> Any:
     """Read a model that ``save`` wrote. It runs no code from the file and does not import PyMC."""
     path = Path(path).expanduser()
     model = load_state(path)
-    with _reading(path), xr.open_datatree(path, engine="h5netcdf") as opened:
+    with reading_saved(path, "model"), xr.open_datatree(path, engine="h5netcdf") as opened:
         tree = opened.drop_nodes("model").load()
     del tree.attrs["bayescal_format"]
     model._on_demand["idata"] = tree
@@ -59,18 +56,10 @@ def load(path: PathLike) -> Any:
 
 def load_state(path: Path) -> Any:
     """The model without its stored ArviZ groups, which take most of the time to read."""
-    if not path.is_file():
-        raise ValueError(f"There is no model file {path}. Check the name and the folder.")
-    with _reading(path), h5py.File(path) as file:
+    with reading_saved(path, "model"), h5py.File(path) as file:
         version = np.asarray(file.attrs.get("bayescal_format")).item()
-    if version is None:
-        raise ValueError(f"{path} is a netCDF file but not a bayescal model. Give a saved model.")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format {version}, from a newer bayescal; this one reads up to format "
-            f"{FORMAT_VERSION}. Upgrade bayescal."
-        )
-    with _reading(path), h5py.File(path) as file:
+    require_format(path, "model", version)
+    with reading_saved(path, "model"), h5py.File(path) as file:
         group = file["model"]
         arrays = {name: stored[()] for name, stored in group.items() if not stored.is_scale}
         arrays[_SPECTRA] = file[_SPECTRA][()]
@@ -86,14 +75,3 @@ def _checksum(arrays: dict[str, np.ndarray]) -> int:
     for name in sorted(arrays):
         checksum = zlib.crc32(np.ascontiguousarray(arrays[name]).data, checksum)
     return checksum
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # HDF5 reports damage through many kinds of exception
-        raise ValueError(
-            f"{path} is damaged or is not a bayescal model ({error}). "
-            "Restore it from a copy, or fit the model again."
-        ) from error

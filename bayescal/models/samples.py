@@ -108,6 +108,16 @@ class Samples:
             changes["scan_rows"] = position[kept] if kept.any() else None
         return replace(self, **changes)
 
+    def one_scan_each(self) -> tuple[Ints, Ints]:
+        """The samples that have several scans, and the position in ``scans`` of one for each.
+
+        It is a random one, since the first scans may all be from one instrument or cup.
+        """
+        assert self.scan_rows is not None
+        order = np.random.default_rng(0).permutation(len(self.scan_rows))
+        repeated, first = np.unique(self.scan_rows[order], return_index=True)
+        return repeated, order[first]
+
     def labelled_spectra(self) -> xr.DataArray:
         coords = {SAMPLE: self.ids, WAVELENGTH: self.axis.coordinate()}
         attrs = {"quantity": self.axis.quantity} if self.axis.quantity else {}

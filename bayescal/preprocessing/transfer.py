@@ -88,8 +88,13 @@ class WienerFilter:
         disagreement = covariance_root(differences)
         diagonal = noise * _channel_noise(disagreement) + share * np.sum(disagreement**2, axis=0)
         diagonal += 0.1 * np.median(diagonal) + 1e-10 * np.sum(basis**2) / len(centre)
+        return cls.against(centre, basis, disagreement, diagonal)
+
+    @classmethod
+    def against(cls, centre: Floats, basis: Floats, others: Floats, diagonal: Floats) -> Self:
+        """For S = basisᵀ basis and N = othersᵀ others + ``diagonal``."""
         # Woodbury's identity keeps the solve to the number of spectra, however many channels.
-        roots = np.vstack([basis, disagreement]) / np.sqrt(diagonal)
+        roots = np.vstack([basis, others]) / np.sqrt(diagonal)
         inner = roots @ roots.T + np.eye(len(roots))
         columns = linalg.cho_solve(linalg.cho_factor(inner), np.eye(len(roots), len(basis)))
         return cls(centre, (roots / np.sqrt(diagonal)).T @ columns, basis)

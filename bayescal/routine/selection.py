@@ -158,7 +158,7 @@ def _posterior_covariance(model: Calibration, spectra: Floats) -> tuple[Floats, 
     if hasattr(model, "posterior_covariance"):
         return model.posterior_covariance(spectra)
     samples = model.samples_
-    features = model._features(samples.spectra)
+    features = model.preprocess_.apply(samples.spectra)
     samples = replace(
         samples, spectra=features, axis=Axis(features.shape[1]), scans=None, scan_rows=None
     )

@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -254,6 +255,15 @@ def test_a_whole_process_predicts_and_reports_bad_input(model):
     np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout)).estimate, expected)
     failed = subprocess.run([*command, "absent.csv"], capture_output=True, text=True)
     assert (failed.returncode, len(failed.stderr.splitlines())) == (1, 1)
+
+
+def test_redirected_predictions_keep_their_ids_in_any_locale(model):
+    table = pd.read_csv("data.csv")[:2]
+    table.assign(**{table.columns[0]: ["Köln", "小麦"]}).to_csv("named.csv", index=False)
+    command = [sys.executable, "-m", "bayescal", "predict", "model.nc", "named.csv"]
+    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, capture_output=True, check=True, env=narrow)
+    assert list(pd.read_csv(io.BytesIO(done.stdout))["id"]) == ["Köln", "小麦"]
 
 
 def test_help_and_predict_import_only_what_they_need(model):

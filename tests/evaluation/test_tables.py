@@ -1,8 +1,9 @@
+import h5py
 import numpy as np
 import pytest
 import xarray as xr
 
-from bayescal.evaluation.tables import result_tree, table
+from bayescal.evaluation.tables import load_result, result_tree, table
 
 
 def test_limits_and_errors_fold_into_their_column():
@@ -36,3 +37,17 @@ def test_a_wide_table_goes_on_below_with_its_labels():
     assert max(map(len, text.splitlines())) <= 100
     assert text.count("PLSR") == 2
     assert all(name in text for name in columns)
+
+
+def test_a_result_that_is_missing_damaged_or_newer_is_refused(tmp_path):
+    path = tmp_path / "result.nc"
+    with pytest.raises(ValueError, match="no result file"):
+        load_result(path)
+    result_tree("Title", {}).save(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["bayescal_result_format"] += 1
+    with pytest.raises(ValueError, match="Upgrade bayescal"):
+        load_result(path)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(ValueError, match="damaged"):
+        load_result(path)

@@ -1,5 +1,7 @@
 """What the base class does for every model, shown with the quickest of them."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -133,6 +135,25 @@ def test_three_scans_are_one_sample_and_the_error_is_a_single_scans(data, markin
     rmsep = np.sqrt(np.mean((result.estimate.values - y[100:]) ** 2))
     assert model.rmsecv_ == pytest.approx(rmsep, rel=0.25)
     assert 0.9 < np.mean((result.lower < y[100:]) & (y[100:] < result.upper)) < 0.99
+
+
+@pytest.mark.parametrize("make", [bc.PLSR, bc.LSSVM, partial(bc.GPR, inference="map")])
+def test_scans_that_differ_in_set_ways_predict_nearly_as_their_averages(data, make, tmp_path):
+    rng, X, y = np.random.default_rng(0), data.spectra.values, data.nitrogen.values
+    cups = 0.02 * np.sin(np.outer([1, 2, 3], np.linspace(0, 9, 40)))
+    cups -= cups.mean(axis=0)
+    scans = X[:, None] + cups + rng.normal(0, 1e-4, (400, 3, 40))
+    sample, new = np.arange(100).repeat(3), scans[100:].reshape(-1, 40)
+    model = make(random_state=0).fit(scans[:100].reshape(-1, 40), y[sample], replicates=sample)
+    ideal = make(random_state=0).fit(X[:100], y[:100])
+    result, truth = model.predictive(new), y[100:].repeat(3)
+    rmsep = np.sqrt(np.mean((result.estimate.values - truth) ** 2))
+    assert np.std(ideal.predict(new) - truth) > 2 * rmsep
+    assert rmsep < 1.15 * np.std(ideal.predict(X[100:]) - y[100:])
+    assert model.rmsecv_ == pytest.approx(rmsep, rel=0.25)
+    assert result.out_of_domain.mean() < 0.1 and "filtered out of new spectra" in str(model)
+    model.save(tmp_path / "model.nc")
+    np.testing.assert_array_equal(bc.load(tmp_path / "model.nc").predict(new), model.predict(new))
 
 
 def test_rounded_references_do_not_make_replicates(data):

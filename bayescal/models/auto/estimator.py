@@ -61,7 +61,7 @@ class AutoGPR(Calibration):
     Attributes
     ----------
     members_ : dict of str to GPR
-        The GPs that were kept. They take spectra after ``preprocess``.
+        The GPs that were kept. They take spectra after ``scan_filter_`` and ``preprocess``.
     weights_ : numpy.ndarray
         Their weights, which sum to one.
     relevance_ : xarray.Dataset
@@ -230,7 +230,8 @@ class AutoGPR(Calibration):
     def relevance_(self) -> xr.Dataset:
         self._require_fitted()
         if "relevance" not in self._on_demand:
-            viewed = look(self.views_, self._features(self.samples_.spectra[self.searched_rows_]))
+            searched = self.samples_.spectra[self.searched_rows_]
+            viewed = look(self.views_, self.preprocess_.apply(searched))
             members, axis = list(self.members_.values()), self.preprocess_.axis
             table = relevance(members, self.weights_, self.views_, viewed, axis)
             self._on_demand["relevance"] = table

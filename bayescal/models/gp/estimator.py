@@ -203,7 +203,7 @@ class GPR(Calibration):
     @property
     def problem_(self) -> Problem:
         if "problem" not in self._on_demand:
-            features = self._features(self.samples_.spectra)
+            features = self.preprocess_.apply(self.samples_.spectra)
             self._on_demand["problem"] = self._make_problem(self.samples_, features)
         return self._on_demand["problem"]
 

@@ -45,6 +45,7 @@ class PLSR(FactorModel):
     n_components_ : int
     coef_, intercept_ : numpy.ndarray, float
         ``X @ coef_ + intercept_`` is the prediction for preprocessed ``X``, on the response scale.
+        A ``scan_filter_``, if there is one, comes before the preprocessing.
     factors_ : xarray.Dataset
         Scores, loadings, weights, coefficients and VIP, with their labels.
     rmsecv_path_ : numpy.ndarray

@@ -155,7 +155,7 @@ class FactorModel(Calibration):
             self.n_components_,
             self.form,
             self.rmsecv_path_,
-            self._features(self.samples_.spectra),
+            self.preprocess_.apply(self.samples_.spectra),
             self.preprocess_.axis,
             self.samples_,
         )
