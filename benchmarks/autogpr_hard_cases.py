@@ -1,6 +1,6 @@
 """AutoGPR on published splits, new seasons, wrong references and replicate scans.
 
-python benchmarks/autogpr_hard_cases.py [published] [seasons] [references] [replicates]
+python benchmarks/autogpr_hard_cases.py [published] [seasons] [references] [replicates] [instruments]
 """
 
 import logging
@@ -75,6 +75,17 @@ def replicates() -> pd.DataFrame:
     return with_mean(rows)
 
 
+def instruments() -> pd.DataFrame:
+    """Real replicates: every sample on each of its set's instruments."""
+    rows = {}
+    for name, target in (("corn.csv", "protein"), ("tablets_idrc2002.csv.gz", "assay")):
+        spectra = read_set(name).assign_coords(y=read_set(name)[target])
+        ids = np.random.default_rng(0).permutation(np.unique(spectra.id))
+        chosen = spectra.id.isin(ids[: min(360, int(0.7 * len(ids)))])
+        rows[f"{name} {target}"] = score(fit(spectra[chosen], "y"), spectra[~chosen])
+    return pd.DataFrame(rows).T
+
+
 def rescanned(spectra: xr.DataArray, times: int, rng: np.random.Generator) -> xr.DataArray:
     """Repacking shifts and scales a spectrum, and the detector adds its noise again."""
     scans = spectra.drop_vars("sample_id")[np.arange(len(spectra)).repeat(times)]
@@ -94,6 +105,8 @@ def with_mean(rows: dict[Any, dict[str, float]]) -> pd.DataFrame:
 
 if __name__ == "__main__":
     logging.getLogger("bayescal").setLevel(logging.ERROR)
-    cases = {case.__name__: case for case in (published, seasons, references, replicates)}
+    cases = {
+        case.__name__: case for case in (published, seasons, references, replicates, instruments)
+    }
     for name in sys.argv[1:] or cases:
         print(f"{name}\n{cases[name]().to_string(float_format='{:.3f}'.format)}\n", flush=True)

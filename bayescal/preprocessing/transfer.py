@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, ndimage
+import scipy
+from scipy import linalg
 
 from bayescal.preprocessing.banded import Banded
 from bayescal.serialization import saveable
@@ -149,6 +150,6 @@ def _window_corrections(
 
 def _channel_noise(root: Floats) -> Floats:
     """The variance of white noise in each channel, from second differences along the axis."""
-    curvature = ndimage.convolve1d(root, [1.0, -2.0, 1.0], axis=1, mode="mirror")
+    curvature = scipy.ndimage.convolve1d(root, [1.0, -2.0, 1.0], axis=1, mode="mirror")
     variance = np.sum(curvature**2, axis=0) / 6
-    return ndimage.convolve1d(variance, np.full(_NOISE_WINDOW, 1 / _NOISE_WINDOW))
+    return scipy.ndimage.convolve1d(variance, np.full(_NOISE_WINDOW, 1 / _NOISE_WINDOW))
