@@ -10,17 +10,22 @@ from bayescal.spectra import Axis, Floats, Ints, listing
 _TOLERANCE_IN_CHANNELS = 0.02
 
 
-def align(values: Floats, found: Axis, wanted: Axis, owner: str) -> Floats:
-    """The columns of ``values`` that ``owner``, fitted on ``wanted``, needs, in its order."""
+def require_same_kind(found: Axis, wanted: Axis, whose: str) -> None:
+    """Refuse another axis unit or quantity than the model's, where both are known."""
     for what, given, own in (
         ("axis unit", found.units, wanted.units),
         ("quantity", found.quantity, wanted.quantity),
     ):
         if given and own and given != own:
             raise ValueError(
-                f"The {what} of these spectra is {given}, but the model was calibrated on {own}. "
+                f"The {what} of {whose} is {given}, but the model was calibrated on {own}. "
                 f"Export them as {own}, or calibrate on {given}."
             )
+
+
+def align(values: Floats, found: Axis, wanted: Axis, owner: str) -> Floats:
+    """The columns of ``values`` that ``owner``, fitted on ``wanted``, needs, in its order."""
+    require_same_kind(found, wanted, "these spectra")
     if found.values is None or wanted.values is None:
         if found.size != wanted.size:
             raise ValueError(

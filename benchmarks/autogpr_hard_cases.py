@@ -1,6 +1,6 @@
 """AutoGPR on published splits, new seasons, wrong references and replicate scans.
 
-python benchmarks/autogpr_hard_cases.py [published] [seasons] [references] [replicates] [instruments]
+python benchmarks/autogpr_hard_cases.py [published|seasons|references|replicates|instruments ...]
 """
 
 import logging

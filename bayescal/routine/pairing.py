@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayescal.alignment import require_same_kind
 from bayescal.models.adjusted import Pairs
 from bayescal.models.base import Calibration
 from bayescal.repeats import blank, combine
@@ -77,15 +78,7 @@ def _require_same(first: np.ndarray, second: np.ndarray) -> None:
 
 def _comparable_axis(axis: Axis, own: Axis) -> Axis:
     """The second instrument's axis, if it is one that can be mapped onto the model's."""
-    for what, given, wanted in (
-        ("axis unit", axis.units, own.units),
-        ("quantity", axis.quantity, own.quantity),
-    ):
-        if given and wanted and given != wanted:
-            raise ValueError(
-                f"The second instrument's {what} is {given}, but the model's is {wanted}. "
-                f"Convert its spectra to {wanted} first."
-            )
+    require_same_kind(axis, own, "the second instrument's spectra")
     if axis.values is None or own.values is None:
         if axis.size != own.size:
             raise ValueError(
