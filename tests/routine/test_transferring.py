@@ -86,7 +86,10 @@ def test_scans_that_do_not_pair_up_are_refused(model, both):
         ((first.values, second.values[1:]), "20 spectra .* and 19"),
         ((first.values, np.roll(second.values, 1, axis=0)), "not look like the same samples"),
         ((first[:4], second[:4]), "at least 5"),
-        ((first, second.assign_attrs(quantity="reflectance")), "quantity is reflectance"),
+        (
+            (first, second.assign_attrs(quantity="reflectance")),
+            "quantity of the second .* is reflectance",
+        ),
     ):
         with pytest.raises(ValueError, match=message):
             bc.transfer(model, *pairs)
