@@ -75,13 +75,16 @@ class CompiledPriors:
     def with_table(self, grid: Grid, table: Floats) -> Callable[[Floats], tuple[float, Floats]]:
         """The log posterior of ``z`` and its gradient, given the likelihood's Chebyshev table."""
         problem = self._problem
-        with PYTENSOR_LOCK:
-            function = _compile_posterior(self._families, problem.grouped, problem.uneven)
         matrix, shift = grid.scaling
         scalars = [len(problem), problem.mean_laboratory]
         constants = np.concatenate([scalars, shift, matrix.ravel(), self._arguments])
-        # The bare Numba function, as nutpie itself takes it, shares no workspace between threads.
-        return partial(function.vm.jit_fn, constants, np.ascontiguousarray(table))
+        # With fastmath, fresh and cached code round differently, so one seed would give two fits.
+        with PYTENSOR_LOCK, pytensor.config.change_flags(numba__fastmath=False):
+            function = _compile_posterior(self._families, problem.grouped, problem.uneven)
+            # The bare Numba function, as nutpie takes it, shares no workspace between threads.
+            density = partial(function.vm.jit_fn, constants, np.ascontiguousarray(table))
+            density(np.zeros(problem.n_parameters))  # Numba compiles at the first call
+        return density
 
 
 def _prior_model(families: _Families, n_bands: int, arguments: Any) -> pm.Model:

@@ -110,7 +110,6 @@ def _run_nutpie(
 ) -> tuple[Floats, dict[str, Any]]:
     """Draws of ``z``, as (chain, draw, parameter), and their statistics."""
     size = len(mode.point)
-    density(mode.point)  # the first call compiles, which must not happen on the sampler's thread
 
     def start(seed: int) -> Floats:
         return mode.point + spread @ np.random.default_rng(seed).uniform(-2, 2, size)

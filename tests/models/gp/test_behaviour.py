@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import tracemalloc
@@ -197,6 +198,16 @@ def test_sampling_uses_one_blas_thread(monkeypatch):
     with threadpool_limits(2, "blas"):
         bc.GPR(random_state=0).fit(*toy(80))
     assert set(seen) == {1}
+
+
+def test_an_empty_compile_cache_gives_the_same_draws(tmp_path):
+    program = (
+        "import bayescal as bc; spectra = bc.datasets.simulate(40, 20).spectra; "
+        "print(bc.GPR(random_state=0).fit(spectra, 'nitrogen').trace_.theta.sum())"
+    )
+    env = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={tmp_path}"}
+    cold, warm = (subprocess.check_output([sys.executable, "-c", program], env=env) for _ in "12")
+    assert cold == warm
 
 
 def test_fits_in_threads_equal_fits_in_turn():

@@ -103,7 +103,8 @@ def test_pointwise_likelihood_equals_refitting_without_each_sample(case):
         gp = dense[draw]
         mean, variance = np.hstack([gp.without([row]) for row in range(len(gp.y))])
         expected = stats.norm.logpdf(gp.y, mean, np.sqrt(variance))
-        np.testing.assert_allclose(found[draw], expected, atol=0.01)
+        # An error of 0.002 standard deviations grows with the square of an outlier's residual.
+        np.testing.assert_allclose(found[draw], expected, rtol=0.002, atol=0.01)
 
 
 def test_joint_draws_give_a_lots_mean_its_spread(case):
