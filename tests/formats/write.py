@@ -28,7 +28,7 @@ def models(spectra, new):
         "plsr": plsr,
         "replicates": bc.PLSR(random_state=0).fit(scans, "nitrogen"),
         "pcr": fit(bc.PCR(preprocess=others, unlabeled_method="thomas"), unlabeled=new),
-        "lssvm": bc.LSSVM(preprocess=[bc.Absorbance()], random_state=0).fit(
+        "lssvm": bc.LSSVM(preprocess=[bc.Absorbance(), *usual], random_state=0).fit(
             reflectance, "nitrogen"
         ),
         "corrected": bc.correct(plsr, new, new.nitrogen + 0.2),
