@@ -1,6 +1,7 @@
 site_name: bayescal
 site_description: Bayesian calibration of near-infrared spectra
 theme: readthedocs
+extra_css: [tables.css]
 
 nav:
   - Quick start: index.md

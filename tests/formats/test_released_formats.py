@@ -27,7 +27,7 @@ def test_a_model_predicts_the_same_and_still_does_everything(path, tmp_path):
     new = 1.01 * model.samples_.spectra[:3]
     found = model.predictive(new)
     for column in expected.columns.drop("sample_id"):
-        np.testing.assert_allclose(found[column], expected[column], rtol=1e-5)  # CPUs round apart
+        np.testing.assert_allclose(found[column], expected[column], rtol=1e-4)  # CPUs round apart
     with xr.open_datatree(path, engine="h5netcdf") as stored:
         for name in set(stored.children) - {"model"}:
             xr.testing.assert_identical(model.idata_[name].dataset, stored[name].dataset)

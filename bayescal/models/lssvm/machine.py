@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from bayescal.kernels import kernel_less_one, squared_distances, squared_norms
-from bayescal.models.lssvm.system import inverse_block
+from bayescal.models.lssvm.system import centred_factor
 from bayescal.serialization import saveable
 from bayescal.spectra import Floats
 
@@ -26,14 +27,15 @@ class Machine:
         self.support = X - self.centre
         kernel = self._kernel(self.support)
         self.kernel_means = kernel.mean(axis=0)
-        self.inverse = inverse_block(kernel, ridge)
-        self.alpha = self.inverse @ (y - y.mean())
+        self.factor = centred_factor(kernel, ridge)
+        self.alpha = linalg.cho_solve((self.factor, True), y - y.mean(), check_finite=False)
+        self.alpha -= self.alpha.mean()
         self.intercept = float(y.mean() - self.kernel_means @ self.alpha)
 
     @cached_property
-    def inverse(self) -> Floats:
+    def factor(self) -> Floats:
         """Left out of a model file, which it would dominate."""
-        return inverse_block(self._kernel(self.support), self.ridge)
+        return centred_factor(self._kernel(self.support), self.ridge)
 
     @cached_property
     def _norms(self) -> Floats:
@@ -53,7 +55,7 @@ class Machine:
         kernel = self._to_support(X)
         mean = kernel @ self.alpha + self.intercept
         own = 2 * self._relative_to_average(kernel)
-        variance = own - np.vecdot(kernel @ self.inverse, kernel)
+        variance = own - squared_norms(self._whitened(kernel))
         return mean, np.maximum(variance / self.ridge, 0.0)
 
     def leverage_matrix(self, X: Floats) -> Floats:
@@ -61,8 +63,12 @@ class Machine:
         kernel = self._to_support(X)
         own = self._relative_to_average(kernel)
         covariance = self._kernel(X - self.centre) + own + own[:, None]
-        covariance -= kernel @ self.inverse @ kernel.T
-        return covariance / self.ridge
+        whitened = self._whitened(kernel)
+        return (covariance - whitened @ whitened.T) / self.ridge
+
+    def _whitened(self, kernel: Floats) -> Floats:
+        """By substitution. At a large γ, an explicit inverse leaves the leverage few digits."""
+        return linalg.solve_triangular(self.factor, kernel.T, lower=True, check_finite=False).T
 
     def _relative_to_average(self, kernel: Floats) -> Floats:
         """Make ``kernel``, in place, the covariance of f(x) − ȳ with the references.

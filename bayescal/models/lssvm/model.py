@@ -15,7 +15,7 @@ from bayescal.models.base import Calibration
 from bayescal.models.classical import MIN_DF, chain_without, error_scale, student_draws
 from bayescal.models.distribution import Mixture
 from bayescal.models.lssvm.machine import Machine
-from bayescal.models.lssvm.system import FoldErrors, SummedErrors
+from bayescal.models.lssvm.system import FoldErrors, SummedErrors, inverse_from
 from bayescal.models.lssvm.tuning import SearchSpace, tune
 from bayescal.models.results import N_DRAWS
 from bayescal.models.samples import Samples
@@ -113,7 +113,8 @@ class LSSVM(Calibration):
             if self.preprocess_.learns:
                 estimate, leverage = self._refitted(samples)
             else:
-                errors, inverse = FoldErrors(distances, y, self.folds_), self.machine_.inverse
+                errors = FoldErrors(distances, y, self.folds_)
+                inverse = inverse_from(self.machine_.factor)
                 estimate = y - errors.residuals(inverse)
                 leverage = np.maximum(errors.variances(inverse) / ridge - 1, 0.0)
         except np.linalg.LinAlgError:

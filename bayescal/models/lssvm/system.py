@@ -17,8 +17,8 @@ from bayescal.kernels import kernel_less_one
 from bayescal.spectra import Floats, Ints
 
 
-def inverse_block(kernel: Floats, ridge: float) -> Floats:
-    """H for a kernel matrix, which may be less a constant, and ridge = 1/γ.
+def centred_factor(kernel: Floats, ridge: float) -> Floats:
+    """L with Hv = (LLᵀ)⁻¹v for any v that sums to zero. The kernel may be less a constant.
 
     The intercept absorbs whatever is constant in the kernel, so it is centred away. That keeps
     the digits in which a nearly constant kernel differs between samples.
@@ -34,7 +34,18 @@ def inverse_block(kernel: Floats, ridge: float) -> Floats:
     factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("The kernel matrix is singular to working precision.")
-    lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+    return factor
+
+
+def inverse_block(kernel: Floats, ridge: float) -> Floats:
+    """H for a kernel matrix and ridge = 1/γ."""
+    return inverse_from(centred_factor(kernel, ridge))
+
+
+def inverse_from(factor: Floats) -> Floats:
+    """H from the :func:`centred_factor`."""
+    n = len(factor)
+    lower = lapack.dpotri(factor, lower=True)[0]
     inverse = lower + lower.T
     inverse.flat[:: n + 1] /= 2
     sums = inverse.sum(axis=0)

@@ -1,3 +1,5 @@
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
@@ -5,6 +7,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel
 
 import bayescal as bc
+from bayescal.models.lssvm.machine import Machine
 from bayescal.models.lssvm.system import FoldErrors, SummedErrors
 from bayescal.models.lssvm.tuning import anneal
 
@@ -139,3 +142,27 @@ def test_a_set_far_too_large_is_refused_with_the_way_out():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         bc.LSSVM(**options).fit(X, Y)
+
+
+def test_leverage_keeps_its_digits_when_the_fit_nearly_interpolates():
+    spectra = bc.datasets.simulate(30, 20).spectra
+    X, y = bc.SNV().fit_transform(spectra.values), spectra.nitrogen.values
+    length_scale, ridge = 10.0, 1e-12
+
+    def kernel(a, b):
+        squared = sum((Decimal(p) - Decimal(q)) ** 2 for p, q in zip(a, b, strict=True))
+        return (-squared / Decimal(2 * length_scale**2)).exp()
+
+    def exact(x):
+        """The GP's variance with a flat level, by elimination in 60 digits."""
+        rows = [*X[:24], x]
+        system = np.array([[kernel(a, b) + 10**20 for b in rows] for a in rows])
+        system[range(24), range(24)] += Decimal(ridge)
+        for _ in range(24):
+            system = system[1:, 1:] - np.outer(system[1:, 0], system[0, 1:]) / system[0, 0]
+        return float(system[0, 0]) / ridge
+
+    with localcontext(prec=60):
+        expected = [exact(x) for x in X[21:27]]
+    found = Machine(X[:24], y[:24], length_scale, ridge).predict_with_leverage(X[21:27])[1]
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
