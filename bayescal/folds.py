@@ -32,3 +32,9 @@ def assign_folds(
 def fold_rows(folds: Ints) -> list[Ints]:
     """The rows of each fold."""
     return np.split(np.argsort(folds, kind="stable"), np.cumsum(np.bincount(folds))[:-1])
+
+
+def stacked_by_size(members: list[Ints]) -> list[Ints]:
+    """Folds of one size together, as arrays of (fold, row in the fold). Empty ones are left out."""
+    sizes = sorted({len(rows) for rows in members} - {0})
+    return [np.array([rows for rows in members if len(rows) == size]) for size in sizes]

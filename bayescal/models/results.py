@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,24 @@ from scipy import special
 from bayescal import __version__
 from bayescal.models.distribution import Mixture
 from bayescal.models.samples import Samples
-from bayescal.spectra import SAMPLE, Floats
+from bayescal.spectra import SAMPLE, Floats, Ints
 
 #: Draws for a model that has no chains of its own.
 N_DRAWS = 1000
 #: Above this many values, a group with one value per draw and sample is made only on request.
 MAX_POINTWISE_VALUES = 10_000_000
 _MAX_OUT_OF_FOLD_VALUES = 4_000_000
+
+
+def thinned(tree: xr.DataTree, draws: int) -> tuple[xr.DataTree, Ints]:
+    """A copy of a NUTS tree with evenly spaced draws of each chain, and which those are."""
+    if not isinstance(draws, Integral) or draws < 1:
+        raise ValueError(f"draws={draws!r} must be a whole number of at least 1.")
+    tree = tree.copy()
+    kept = np.unique(np.linspace(0, tree["posterior"].sizes["draw"] - 1, draws).astype(int))
+    for name in ("posterior", "sample_stats", "log_prior"):
+        tree[name] = tree[name].to_dataset().isel(draw=kept).assign_coords(draw=range(len(kept)))
+    return tree, kept
 
 
 def seed_from(random_state: Any) -> int:

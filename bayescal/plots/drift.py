@@ -31,10 +31,8 @@ def plot_drift(
     """
     require_choice("what", what, ("rmsep", "ratio", "angle", *_PARTS))
     require_choice("shade", shade, METHODS[1:])
-    values, ax = (
-        study.children["parts" if what in _PARTS else "errors"].dataset[what],
-        style.axes(ax),
-    )
+    values = study.children["parts" if what in _PARTS else "errors"].dataset[what]
+    ax = style.axes(ax)
     for number, method in enumerate(METHODS):
         line = values.sel(model=method)
         ax.plot(line["drift_size"], line, label=method, markersize=4, **style.series(number))

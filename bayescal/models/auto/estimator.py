@@ -26,7 +26,7 @@ from bayescal.models.auto.stacking import nested_residuals, stack
 from bayescal.models.auto.views import make_views
 from bayescal.models.base import Calibration
 from bayescal.models.distribution import Mixture
-from bayescal.models.results import MAX_POINTWISE_VALUES
+from bayescal.models.results import MAX_POINTWISE_VALUES, thinned
 from bayescal.models.samples import Samples
 from bayescal.preprocessing.base import Chain
 from bayescal.progress import progress
@@ -256,8 +256,7 @@ class AutoGPR(Calibration):
 
     def pointwise_idata(self, draws: int = 100) -> xr.DataTree:
         """``idata_`` thinned to ``draws`` per chain, with the groups that a large set omits."""
-        tree = self.idata_.copy()
-        kept = arviz_groups.thin(tree, draws)
+        tree, kept = thinned(self.idata_, draws)
         for name, group in self._pointwise(kept, self._rng(None, stream=4)).items():
             tree[name] = group
         return tree

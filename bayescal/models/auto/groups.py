@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import numpy as np
 import xarray as xr
@@ -48,16 +47,6 @@ def sampled_groups(
             | {name: statistics[name].max(axis=0) for name in ("diverging", "tree_depth")}
         ),
     }
-
-
-def thin(tree: xr.DataTree, draws: int) -> Ints:
-    """Keep evenly spaced draws of each chain, and return their positions."""
-    if not isinstance(draws, Integral) or draws < 1:
-        raise ValueError(f"draws={draws!r} must be a whole number of at least 1.")
-    kept = np.unique(np.linspace(0, tree["posterior"].sizes["draw"] - 1, draws).astype(int))
-    for name in ("posterior", "sample_stats", "log_prior"):
-        tree[name] = tree[name].to_dataset().isel(draw=kept).assign_coords(draw=range(len(kept)))
-    return kept
 
 
 def pointwise_groups(

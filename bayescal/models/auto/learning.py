@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from bayescal.folds import fold_rows
+from bayescal.folds import fold_rows, stacked_by_size
 from bayescal.kernels import kernel_less_one, kernel_slope
 from bayescal.models.auto.designs import Design
 from bayescal.models.auto.metric import Block, LearnedMetric, look
@@ -123,7 +123,9 @@ def selection_shifts(
     precision = _precision(node)
     alpha = precision @ problem.y
     batches = [
-        (number, rows) for number, folds in enumerate(partitions) for rows in _batches(folds)
+        (number, rows)
+        for number, folds in enumerate(partitions)
+        for rows in stacked_by_size(fold_rows(folds))
     ]
     held_out = [_held_out(precision, alpha, rows) for _, rows in batches]
     d_residual = [np.empty((*rows.shape, len(mode.point))) for _, rows in batches]
@@ -157,7 +159,7 @@ def weighting_shift(problem: Problem, node: Node, theta: Floats, folds: Ints) ->
     noise = scale * np.exp(2.0 * theta[2]) * problem.noise_scale
     precision = _precision(node)
     alpha = precision @ problem.y
-    for rows in _batches(folds):
+    for rows in stacked_by_size(fold_rows(folds)):
         inverse_rows, covariance, residual = _held_out(precision, alpha, rows)
         pull = covariance @ inverse_rows
         others = alpha - _times(inverse_rows.mT, residual)
@@ -167,13 +169,6 @@ def weighting_shift(problem: Problem, node: Node, theta: Floats, folds: Ints) ->
         np.put_along_axis(step, rows, 0.0, axis=1)
         shift[rows] = -_times(pull, others * step / (1.0 + step * (precision.diagonal() - lost)))
     return shift
-
-
-def _batches(folds: Ints) -> list[Ints]:
-    """Folds of one size together, as arrays of (fold, row in the fold)."""
-    each = fold_rows(folds)
-    sizes = sorted({len(rows) for rows in each} - {0})
-    return [np.array([rows for rows in each if len(rows) == size]) for size in sizes]
 
 
 def _held_out(precision: Floats, alpha: Floats, rows: Ints) -> tuple[Floats, Floats, Floats]:

@@ -85,7 +85,7 @@ def build_model(problem: Problem, priors: Mapping[str, Prior], ids: np.ndarray) 
         if "relevance" in parameters:
             widths = [band.stop - band.start for band in problem.bands]
             length_scale /= parameters["relevance"][np.repeat(np.arange(len(widths)), widths)]
-        n_groups = 0 if problem.groups is None else int(problem.groups.max()) + 1
+        n_groups = problem.n_groups
         n_inputs, channels = n_channels + n_groups, np.arange(n_channels)
         covariance = signal_variance * _COVARIANCES[problem.kernel](
             n_inputs, ls=length_scale, active_dims=channels

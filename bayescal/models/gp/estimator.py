@@ -25,7 +25,13 @@ from bayescal.models.gp.posterior import Posterior
 from bayescal.models.gp.priors import DEFAULTS, Prior, resolve_priors
 from bayescal.models.gp.problem import Problem
 from bayescal.models.gp.trace import Trace
-from bayescal.models.results import MAX_POINTWISE_VALUES, N_DRAWS, draws_dataset, observed_data
+from bayescal.models.results import (
+    MAX_POINTWISE_VALUES,
+    N_DRAWS,
+    draws_dataset,
+    observed_data,
+    thinned,
+)
 from bayescal.models.samples import Samples
 from bayescal.serialization import saveable
 from bayescal.spectra import Floats
@@ -278,8 +284,7 @@ class GPR(Calibration):
         """
         spectra, problem = self.spectra_of(X), self.problem_
         rows = self._features(spectra) - problem.centre
-        n_groups = 0 if problem.groups is None else int(problem.groups.max()) + 1
-        return np.pad(rows, ((0, 0), (0, n_groups)))
+        return np.pad(rows, ((0, 0), (0, problem.n_groups)))
 
     def sample_prior_predictive(
         self, X: Any, y: Any = None, draws: int = 500, random_state: Any = None
@@ -325,16 +330,10 @@ class GPR(Calibration):
 
     def pointwise_idata(self, draws: int = 100) -> xr.DataTree:
         """``idata_`` thinned to ``draws`` per chain, with the groups that a large set omits."""
-        tree = self._nuts_tree("A pointwise likelihood")
+        tree, kept = thinned(self._nuts_tree("A pointwise likelihood"), draws)
         chains, length, _ = self.trace_.theta.shape
-        kept = np.unique(np.linspace(0, length - 1, draws).astype(int))
         what = f"{chains * len(kept)} draws of {len(self.samples_):,} samples"
         require_memory(40 * chains * len(kept) * len(self.samples_), what, "Ask for fewer draws.")
-        tree = tree.copy()
-        for name in ("posterior", "sample_stats", "log_prior"):
-            tree[name] = (
-                tree[name].to_dataset().isel(draw=kept).assign_coords(draw=range(len(kept)))
-            )
         positions = length * np.arange(chains)[:, None] + kept
         for name, group in self._pointwise(positions, self._rng(None, stream=4)).items():
             tree[name] = group

@@ -99,6 +99,10 @@ class Problem:
         self.uneven = bool(np.abs(known - self.mean_laboratory).max() > 1e-9 * known.max())
         self.heteroscedastic = self.uneven or noise_scale is not None
 
+    @property
+    def n_groups(self) -> int:
+        return 0 if self.groups is None else int(self.groups.max()) + 1
+
     def __len__(self) -> int:
         return len(self.y)
 
@@ -232,7 +236,7 @@ class Problem:
         """The columns [v, Z, y] for some rows, given their v − 1."""
         if self.groups is None:
             return np.column_stack([1.0 + origin, self.y[rows]])
-        indicators = self.groups[rows, None] == np.arange(self.groups.max() + 1)
+        indicators = self.groups[rows, None] == np.arange(self.n_groups)
         return np.column_stack([1.0 + origin, indicators, self.y[rows]])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import blas, lapack
 
-from bayescal.folds import fold_rows
+from bayescal.folds import fold_rows, stacked_by_size
 from bayescal.kernels import kernel_less_one
 from bayescal.spectra import Floats, Ints
 
@@ -60,12 +60,7 @@ class FoldErrors:
 
     def __init__(self, distances: Floats, y: Floats, folds: Ints) -> None:
         self._distances, self._y, self._folds = distances, y - y.mean(), folds
-        members = [rows for rows in fold_rows(folds + 1)[1:] if len(rows)]
-        # Folds of one size are solved as one stack.
-        self._stacks = [
-            np.array([rows for rows in members if len(rows) == size])
-            for size in sorted({len(rows) for rows in members})
-        ]
+        self._stacks = stacked_by_size(fold_rows(folds + 1)[1:])
 
     def subset(self, rows: Ints) -> FoldErrors:
         return FoldErrors(self._distances[np.ix_(rows, rows)], self._y[rows], self._folds[rows])

@@ -78,6 +78,12 @@ def test_works_with_arviz(model, seeds):
     plt.close("all")
 
 
+def test_a_thinned_tree_has_the_pointwise_likelihood_of_its_draws(model):
+    tree = model.pointwise_idata(draws=2)
+    for group, name in (("posterior", "noise_sd"), ("log_likelihood", "y")):
+        np.testing.assert_allclose(tree[group][name], model.idata_[group][name][:, [0, -1]], 1e-5)
+
+
 def test_joint_draws_have_the_predictive_spread_and_share_the_models_error(model, seeds):
     lot = seeds[1].values[[0, 0, 1]] * 1.6
     draws = az.extract(model.sample_posterior_predictive(lot), "predictions").values
