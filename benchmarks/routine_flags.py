@@ -39,7 +39,7 @@ def flagged(model: str, task: str, seed: int) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    args = options(__doc__, ["PLSR", "GPR", "GPR-raw"], splits=5)
+    args = options(__doc__, ["PLSR", "PLSR-raw", "GPR", "GPR-raw"], splits=5)
     for model in args.models:
         rates = {
             task: pd.DataFrame(
