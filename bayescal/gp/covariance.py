@@ -136,7 +136,8 @@ class KernelMatrix:
     def rest(self) -> Any:
         """Not to be changed in place."""
         terms = self._terms.values()
-        return reduce(add, (rest if size == 1.0 else rest * size for size, _, rest in terms))
+        parts = [rest if np.isscalar(s) and s == 1.0 else rest * s for s, _, rest in terms]
+        return reduce(add, parts)
 
     @property
     def constant_gradient(self) -> dict[str, float]:

@@ -48,6 +48,11 @@ class Pairs:
         self.a, self.b = a, b
         self._parts: dict[range, Pairs] = {}
 
+    @property
+    def functions(self) -> Any:
+        """The namespace whose ``expm1`` and ``log1p`` suit these matrices."""
+        return self.a.values.__array_namespace__()
+
     def on(self, columns: range) -> Pairs:
         if len(columns) == len(self.a.variances):
             return self
@@ -77,8 +82,9 @@ class Pairs:
         # Rounding can leave a zero distance slightly negative.
         return abs(result)
 
-    def stretched(self, factors: Floats) -> Pairs:
-        """With each column multiplied by its factor."""
+    def stretched(self, factors: Floats, widths: Sequence[int]) -> Pairs:
+        """With the columns of each band multiplied by its factor."""
+        factors = np.repeat(factors, widths)
         a = Points(self.a.values * factors, self.a.variances)
         b = a if self.a is self.b else Points(self.b.values * factors, self.b.variances)
         return type(self)(a, b)
@@ -108,7 +114,7 @@ class OwnPairs(Pairs):
     def distances(self) -> Any:
         return self.a.values[:, :1] * 0.0
 
-    def stretched(self, factors: Floats) -> Pairs:
+    def stretched(self, factors: Floats, widths: Sequence[int]) -> Pairs:
         return self
 
     def band_sums(self, weights: Floats, widths: Sequence[int]) -> Floats:

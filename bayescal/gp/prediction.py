@@ -272,21 +272,21 @@ class Posterior:
             vars(self).setdefault("conditionals", [conditional for conditional, _ in both])
             mean, variance = self._at_draws([moments for _, moments in both])
             return mean + self.process.offset, variance
-        _, first, inverse = np.unique(self.theta[draws], True, True, axis=0)
-        with blas_threads_for(len(self.process.anchors)):
-            chosen = progress(draws[first], "Leaving out")
-            moments = np.array([self._solution_near(draw).leave_out(folds) for draw in chosen])
-        return moments[inverse, 0], moments[inverse, 1]
+        from bayescal.gp.solvers.stack import Stacks
 
-    def _solution_near(self, draw: int) -> Solution:
-        """With the sites of the nearest weighted draw, scaled to this one's noise."""
-        sites = None
-        if not self.process.noise.gaussian:
-            nearest = int(self._basis(np.array([draw])).argmax())
-            unknown = self._unknown(np.array([draw, self.rows[nearest]]))
-            own, other = (self.process.noise.variances(each) for each in unknown)
-            sites = Sites(self.sites[nearest][0], self.sites[nearest][1] * own / other)
-        return Solution(self.process, self.theta[draw], sites, sweeps=0)
+        theta, first, inverse = np.unique(self.theta[draws], True, True, axis=0)
+        sites = None if self.process.noise.gaussian else self._sites_near(draws[first])
+        moments = Stacks(self.process).left_out(theta, folds, sites)
+        return moments[inverse, 0] + self.process.offset, moments[inverse, 1]
+
+    def _sites_near(self, draws: Ints) -> Sites:
+        """For each draw, the sites of the nearest weighted draw, scaled to its own noise."""
+        nearest, noise = self._basis(draws).argmax(axis=1), self.process.noise
+        own, other = (
+            noise.variances(self._unknown(d)[:, None]) for d in (draws, self.rows[nearest])
+        )
+        values, variances = np.array(self.sites)[nearest].transpose(1, 0, 2)
+        return Sites(values, variances * own / other)
 
     def leaving_out_cost(self, n_draws: int) -> float:
         """About how many multiplications :meth:`left_out` takes for that many draws."""

@@ -196,6 +196,11 @@ class GaussianProcess:
     def _distances(self) -> dict[range, float]:
         return {}
 
+    @cached_property
+    def reductions(self) -> dict[Any, Any]:
+        """Where the fast path keeps factorisations that it will need again."""
+        return {}
+
     # The parameters
 
     @cached_property

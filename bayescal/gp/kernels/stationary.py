@@ -50,8 +50,8 @@ class Stationary(Basic):
         self.bands = bands if np.ndim(bands) == 0 else tuple(np.ravel(bands).tolist())  # type: ignore[arg-type]
         super().__init__(on, name=name, **priors)
 
-    def less_one(self, distances: Any, values: Values) -> Any:
-        """k − 1 from squared distances, to full relative precision."""
+    def less_one(self, distances: Any, values: Values, xp: Any) -> Any:
+        """k − 1 from squared distances, to full relative precision. ``xp`` has ``expm1``."""
         raise NotImplementedError
 
     def slope(self, distances: Floats, values: Values, less_one: Floats) -> Floats:
@@ -82,10 +82,10 @@ class Stationary(Basic):
     def _stretched(self, values: Values, pairs: Pairs) -> Pairs:
         if not self.bands:
             return pairs
-        return pairs.stretched(np.repeat(values["relevance"], self.widths(pairs.a)))
+        return pairs.stretched(values["relevance"], self.widths(pairs.a).tolist())
 
     def value(self, values: Values, pairs: Pairs) -> Any:
-        return self.less_one(self._stretched(values, pairs).distances, values)
+        return self.less_one(self._stretched(values, pairs).distances, values, pairs.functions)
 
     def gradient(self, values: Values, pairs: Pairs, value: Floats) -> dict[str, Derivative]:
         pairs = self._stretched(values, pairs)
@@ -124,11 +124,12 @@ class RBF(Stationary):
 
     pymc_name = "ExpQuad"
 
-    def less_one(self, distances: Any, values: Values) -> Any:
+    def less_one(self, distances: Any, values: Values, xp: Any) -> Any:
         scaled = distances * (-0.5 / values["length_scale"] ** 2)
-        if isinstance(scaled, np.ndarray):  # most of a prediction's time is spent here
+        # Most of a prediction's time is spent here.
+        if xp is np and isinstance(scaled, np.ndarray):
             return np.expm1(scaled, out=scaled)
-        return scaled.__array_namespace__().expm1(scaled)
+        return xp.expm1(scaled)
 
     def slope(self, distances: Floats, values: Values, less_one: Floats) -> Floats:
         slope = less_one + 1.0
@@ -136,8 +137,8 @@ class RBF(Stationary):
         return slope
 
 
-def _matern(r: Any, polynomial: Any) -> Any:
-    result = r.__array_namespace__().expm1(-r)
+def _matern(r: Any, polynomial: Any, xp: Any) -> Any:
+    result = xp.expm1(-r)
     result *= 1.0 + polynomial
     result += polynomial
     return result
@@ -155,9 +156,9 @@ class Matern32(Stationary):
 
     pymc_name = "Matern32"
 
-    def less_one(self, distances: Any, values: Values) -> Any:
+    def less_one(self, distances: Any, values: Values, xp: Any) -> Any:
         r = (distances * (3.0 / values["length_scale"] ** 2)) ** 0.5
-        return _matern(r, r)
+        return _matern(r, r, xp)
 
     def slope(self, distances: Floats, values: Values, less_one: Floats) -> Floats:
         rate = 3.0 / values["length_scale"] ** 2
@@ -176,9 +177,9 @@ class Matern52(Stationary):
 
     pymc_name = "Matern52"
 
-    def less_one(self, distances: Any, values: Values) -> Any:
+    def less_one(self, distances: Any, values: Values, xp: Any) -> Any:
         r = (distances * (5.0 / values["length_scale"] ** 2)) ** 0.5
-        return _matern(r, r * (1.0 + r / 3.0))
+        return _matern(r, r * (1.0 + r / 3.0), xp)
 
     def slope(self, distances: Floats, values: Values, less_one: Floats) -> Floats:
         rate = 5.0 / values["length_scale"] ** 2
@@ -204,8 +205,7 @@ class RationalQuadratic(Stationary):
     def _ratio(self, distances: Any, values: Values) -> Any:
         return distances * (0.5 / values["alpha"] / values["length_scale"] ** 2)
 
-    def less_one(self, distances: Any, values: Values) -> Any:
-        xp = distances.__array_namespace__()
+    def less_one(self, distances: Any, values: Values, xp: Any) -> Any:
         return xp.expm1(xp.log1p(self._ratio(distances, values)) * -values["alpha"])
 
     def slope(self, distances: Floats, values: Values, less_one: Floats) -> Floats:

@@ -40,6 +40,8 @@ class Settings:
     target_accept: float
     #: Keep one draw in this many.
     thin: int = 1
+    #: A fixed step, for a density that is known to be near a standard normal.
+    step_size: float | None = None
 
     def more_careful(self, trace: Trace) -> Self:
         """For another run. Few samples give a posterior with several arms, and a short warm-up
@@ -73,6 +75,9 @@ def run_chains(
         ["z"],
         make_initial_point_fn=lambda seed: starts[seed % len(starts)].copy(),
     )
+    adaptation: dict[str, Any] = {"adaptation": "low_rank"}
+    if settings.step_size is not None:
+        adaptation = {"adaptation": "diag", "step_size_adapt_method": str(settings.step_size)}
     with progress(None, "Sampling", settings.chains * (settings.tune + draws)) as bar:
         running = nutpie.sample(
             model,
@@ -82,7 +87,7 @@ def run_chains(
             cores=1,  # the density holds the GIL
             seed=int(rng.integers(2**63)),
             target_accept=settings.target_accept,
-            adaptation="low_rank",
+            **adaptation,
             save_warmup=False,
             progress_bar=False,
             progress_callback=lambda chains: bar.update(

@@ -5,15 +5,10 @@ Each gives its value and gradient. The priors come as tables, so nothing is comp
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
-import numba
 import numpy as np
 
 from bayescal.core.spectra import Floats
+from bayescal.gp.compiling import compiled, ufunc
 from bayescal.gp.prior_density import PriorDensity
 
 _PRIOR_STEP = 0.01
@@ -21,29 +16,7 @@ _PRIOR_REACH = 30.0
 # Outside its table a function is held at the edge's value, and this turns the sampler back.
 _WALL = 20.0
 # Beyond this, exponentials would overflow.
-_FAR = 60.0
-
-
-def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
-    try:
-        return decorator(cache=True)(function)
-    except RuntimeError:  # no folder can be written to
-        return decorator()(function)
-
-
-_compiled = partial(_cached, partial(numba.njit, error_model="numpy"))
-
-
-def _ufunc(layout: str) -> Callable[[Callable[..., Any]], Any]:
-    """A generalised ufunc of doubles, whose last arguments take its results.
-
-    A call of one runs no Python. On nutpie's thread, Python would allocate a new stack for each
-    call, which takes longer than the density.
-    """
-    shapes = re.findall(r"\((.*?)\)", layout)
-    types = tuple(numba.types.Array(numba.float64, s.count(",") + 1, "C") for s in shapes)
-    decorator = partial(numba.guvectorize, [types], layout)
-    return lambda function: _cached(decorator, function).ufunc
+FAR = 60.0
 
 
 def prior_table(density: PriorDensity, centre: Floats) -> Floats:
@@ -53,8 +26,8 @@ def prior_table(density: PriorDensity, centre: Floats) -> Floats:
     return np.ascontiguousarray(np.vstack([density.lower, density.width, z[0], values]).T)
 
 
-@_compiled
-def _log_prior(priors: Floats, z: Floats, gradient: Floats) -> float:
+@compiled
+def log_prior(priors: Floats, z: Floats, gradient: Floats) -> float:
     """By cubics through four entries of each table. The slopes are added to ``gradient``."""
     total = 0.0
     for k in range(len(z)):
@@ -71,8 +44,8 @@ def _log_prior(priors: Floats, z: Floats, gradient: Floats) -> float:
     return total
 
 
-@_compiled
-def _parameters(priors: Floats, z: Floats) -> tuple[Floats, Floats]:
+@compiled
+def parameters(priors: Floats, z: Floats) -> tuple[Floats, Floats]:
     """As ``PriorDensity.theta``: the parameters, and the slopes of their logs by ``z``."""
     values, slopes = np.empty(len(z)), np.empty(len(z))
     for k in range(len(z)):
@@ -82,7 +55,7 @@ def _parameters(priors: Floats, z: Floats) -> tuple[Floats, Floats]:
     return values, slopes
 
 
-@_compiled
+@compiled
 def _series(table: Floats, sizes: Floats, x: Floats) -> Floats:
     """Chebyshev series in several variables: a row of values, then their slopes along each axis."""
     state = table.reshape(1, -1)
@@ -102,7 +75,7 @@ def _series(table: Floats, sizes: Floats, x: Floats) -> Floats:
     return state
 
 
-@_compiled
+@compiled
 def _look_up(table: Floats, sizes: Floats, scaling: Floats, shape: Floats) -> Floats:
     """The table's four summaries and then the wall: their values, and their slopes by ``shape``."""
     n_axes = len(sizes)
@@ -125,7 +98,7 @@ def _look_up(table: Floats, sizes: Floats, scaling: Floats, shape: Floats) -> Fl
     return result
 
 
-@_compiled
+@compiled
 def _best_signal(
     constants: Floats, scaling: Floats, table: Floats, sizes: Floats, u: Floats
 ) -> tuple[float, Floats, Floats]:
@@ -143,14 +116,14 @@ def _best_signal(
     return 0.5 * (found[0, 1] - np.log(constants[0])), slopes, found
 
 
-@_ufunc("(c),(r,a),(t),(a),(k)->()")
+@ufunc("(c),(r,a),(t),(a),(k)->()")
 def best_signal(
     constants: Floats, scaling: Floats, table: Floats, sizes: Floats, u: Floats, out: Floats
 ) -> None:
     out[0] = _best_signal(constants, scaling, table, sizes, u)[0]
 
 
-@_ufunc("(k,p),(c),(r,a),(t),(a),(k)->(),(k)")
+@ufunc("(k,p),(c),(r,a),(t),(a),(k)->(),(k)")
 def on_table(
     priors: Floats,
     constants: Floats,
@@ -163,7 +136,7 @@ def on_table(
 ) -> None:
     """With a separable GP's table. ``fast.table.TableDensity`` says what ``u`` is."""
     density[0], gradient[:] = -np.inf, 0.0
-    if not np.abs(u).max() < _FAR:
+    if not np.abs(u).max() < FAR:
         return
     n, laboratory, level_variance, floor, _, sheared = constants
     z, size, n_axes, signal_slopes = u.copy(), len(u), len(sizes), u
@@ -173,7 +146,7 @@ def on_table(
         z[1] += best
         for k in range(2, size):
             z[k] += z[k - 1]
-    values, stretch = _parameters(priors, z)
+    values, stretch = parameters(priors, z)
     squares = values**2
 
     # As Separable.coordinates, and then as solvers.trend.log_likelihood.
@@ -206,81 +179,9 @@ def on_table(
     gradient[1] = misfit - (n - 1.0) - share - 2.0 * by_shape[1] + by_unknown * floor * signal
     for k in range(size):
         gradient[k] *= stretch[k]
-    density[0] = value + _log_prior(priors, z, gradient)
+    density[0] = value + log_prior(priors, z, gradient)
     if sheared:
         for k in range(size - 1, 1, -1):
             gradient[k - 1] += gradient[k]
         for k in range(size):
             gradient[k] += gradient[1] * signal_slopes[k]
-
-
-@_ufunc("(k,p),(f,k),(w,f),(f,f),(h,h),(m,f),(m,h),(c),(k)->(),(k)")
-def on_stand_in(
-    priors: Floats,
-    mixing: Floats,
-    warp: Floats,
-    metric: Floats,
-    quadratic: Floats,
-    centres: Floats,
-    weights: Floats,
-    constants: Floats,
-    z: Floats,
-    density: Floats,
-    gradient: Floats,
-) -> None:
-    """With the fields of ``stand_in.StandIn``, which says what they are."""
-    density[0], gradient[:] = -np.inf, 0.0
-    if not np.abs(z).max() < _FAR:
-        return
-    top, compression, leak, reach, width, heat = constants
-    (values, by_z), size = _parameters(priors, z), len(metric)
-    theta, x, stretch = np.log(values), np.zeros(size), np.empty(size)
-    for k in range(size):
-        feature = 0.0
-        for j in range(len(z)):
-            feature += mixing[k, j] * theta[j]
-        past = min(2.0 * (feature - warp[0, k]), 600.0)
-        stretch[k] = 1.0 - 1.0 / (1.0 + np.exp(past)) + leak
-        warped = np.log1p(np.exp(past)) / 2.0 + leak * feature - warp[1, k]
-        for j in range(size):
-            x[j] += warped * metric[k, j]
-    fitted, slopes = quadratic[size, size], np.zeros(size)
-    for k in range(size):
-        for j in range(size):
-            slopes[k] += quadratic[k, j] * x[j]
-        fitted += x[k] * (slopes[k] + 2.0 * quadratic[k, size])
-        slopes[k] = 2.0 * (slopes[k] + quadratic[k, size])
-    least, nearest = np.inf, 0
-    for i in range(len(centres)):
-        square, along = 1.0, 0.0
-        for k in range(size):
-            square += (x[k] - centres[i, k]) ** 2
-            along += (x[k] - centres[i, k]) * weights[i, k + 1]
-        if square < least:
-            least, nearest = square, i
-        first = 1.0 / np.sqrt(square)
-        third = first * first * first
-        fitted += weights[i, 0] * first + along * third
-        radial = -third * (weights[i, 0] + 3.0 * along * first * first)
-        for k in range(size):
-            slopes[k] += radial * (x[k] - centres[i, k]) + third * weights[i, k + 1]
-
-    # Where it has no points to go by, it must not rise above the best that is known, and it falls.
-    over, below = np.tanh(max(fitted - 1.0, 0.0)), min(fitted, 1.0) / compression
-    distance = np.sqrt(least - 1.0) * width + 1e-12
-    beyond = max(distance - reach, 0.0)
-    # Far down, both slopes stay as they are, since steeper walls would only make NUTS diverge.
-    bent, push = max(below, -1.5), min(beyond, 2.0)
-    value = top + compression * (np.sinh(bent) + np.cosh(bent) * (below - bent)) + over
-    value -= push * (beyond - push / 2.0)
-    for j in range(size):
-        slopes[j] *= np.cosh(bent) * (1.0 - over**2)
-        slopes[j] -= push * width**2 * (x[j] - centres[nearest, j]) / distance
-    for k in range(size):
-        slope = 0.0
-        for j in range(size):
-            slope += metric[k, j] * slopes[j] * stretch[k]
-        for j in range(len(z)):
-            gradient[j] += mixing[k, j] * slope * by_z[j]
-    density[0] = heat * (value + _log_prior(priors, z, gradient))
-    gradient *= heat

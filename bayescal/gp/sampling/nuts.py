@@ -10,7 +10,6 @@ from bayescal.gp.fast.separable import Separable, is_separable
 from bayescal.gp.process import GaussianProcess
 from bayescal.gp.sampling.chains import Settings
 from bayescal.gp.sampling.compiled import prior_table
-from bayescal.gp.sampling.general import sample_on_stand_in
 from bayescal.gp.search import find_mode_of_z
 from bayescal.gp.trace import Trace
 
@@ -28,4 +27,7 @@ def sample(
     priors = prior_table(process.prior_density, mode.point)
     if separable:
         return sample_on_table(model, priors, rough, settings, rng)
-    return sample_on_stand_in(process, priors, np.vstack([mode.point, rough]), settings, rng)
+    from bayescal.gp.sampling import general, target
+
+    rough = np.vstack([mode.point, rough])
+    return general.sample_on_stand_in(target.of_process(process), priors, rough, settings, rng)

@@ -10,6 +10,7 @@ Three changes of scale make the likelihood nearly quadratic first:
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,8 +20,9 @@ from scipy.spatial.distance import cdist
 
 from bayescal.core.spectra import Floats
 from bayescal.gp.process import GaussianProcess
-from bayescal.gp.sampling import compiled
+from bayescal.gp.sampling import compiled_stand_in
 from bayescal.gp.sampling.chains import LogDensity
+from bayescal.gp.sampling.charts import Charts
 
 # The drop in log likelihood at which the inverse sinh begins to bend.
 _COMPRESSION = 15.0
@@ -50,8 +52,9 @@ class StandIn(NamedTuple):
     metric: Floats
     #: Over ``x`` followed by a one.
     quadratic: Floats
+    #: A column for each.
     centres: Floats
-    #: For each centre, of its basis function and then of that function's derivatives.
+    #: A column for each centre: of its basis function and then of that function's derivatives.
     weights: Floats
     #: The highest value known.
     top: float
@@ -59,11 +62,29 @@ class StandIn(NamedTuple):
     reach: float
     width: float
 
-    def density(self, priors: Floats, heat: float = 1.0) -> LogDensity:
-        """The log posterior of ``z``, times ``heat``."""
-        constants = np.array([self.top, _COMPRESSION, _LEAK, self.reach, self.width, heat])
-        arrays = map(np.ascontiguousarray, self[:6])
-        return partial(compiled.on_stand_in, priors, *arrays, constants)
+
+@dataclass(frozen=True)
+class Surface:
+    """The log posterior by a stand-in, times ``heat``, as NUTS sees it through some charts."""
+
+    stand_in: StandIn
+    priors: Floats
+    charts: Charts
+    heat: float
+
+    @property
+    def _arguments(self) -> list[Floats]:
+        own = self.stand_in
+        constants = np.array([own.top, _COMPRESSION, _LEAK, own.reach, own.width, self.heat])
+        return [np.ascontiguousarray(a) for a in (self.priors, *own[:6], constants, *self.charts)]
+
+    @property
+    def density(self) -> LogDensity:
+        return partial(compiled_stand_in.density, *self._arguments)
+
+    def shares(self, u: Floats) -> Floats:
+        """The chance of each chart, given ``u``."""
+        return special.softmax(compiled_stand_in.terms(*self._arguments, u), axis=-1)
 
 
 def feature_mixing(process: GaussianProcess) -> Floats:
@@ -130,7 +151,7 @@ def fit(mixing: Floats, known: Evaluations) -> StandIn:
     gaps = np.partition(cdist(x, x), 1, axis=1)[trust >= min(0.5, np.median(trust)), 1] * width
     reach = np.quantile(gaps, 0.95) + 1.0
     return StandIn(
-        mixing, np.array([knees, mean]), metric, quadratic, x, weights, top, reach, width
+        mixing, np.array([knees, mean]), metric, quadratic, x.T, weights.T, top, reach, width
     )
 
 

@@ -53,12 +53,19 @@ class InverseRows(NamedTuple):
     """Among some rows, (B + noise)⁻¹ is diag(diagonal) + vectors diag(weights) vectorsᵀ."""
 
     diagonal: Floats
+    #: One matrix for all noise levels, or one for each with weights of one.
     vectors: Floats
     weights: Floats
     #: Those rows of (B + noise)⁻¹[H y].
     solved: Floats
     #: Their prior variance that the solver leaves out.
     missed: Floats
+
+    def own(self) -> Floats:
+        """The diagonal of the whole, as (noise level, row)."""
+        if self.vectors.ndim == 3:
+            return self.diagonal + np.vecdot(self.vectors, self.vectors)
+        return self.diagonal + self.weights @ np.square(self.vectors).T
 
 
 #: From multiples of the noise to log|B + noise| and [H y]ᵀ(B + noise)⁻¹[H y].
@@ -150,7 +157,7 @@ class Factorisation:
     @cached_property
     def log_likelihood(self) -> Floats:
         summaries = self.trend.summaries(self._log_determinant)
-        return log_likelihood(len(self.sites.values), summaries, self.scales.level)
+        return log_likelihood(self.sites.values.shape[-1], summaries, self.scales.level)
 
     @property
     def conditional(self) -> Conditional:
@@ -183,7 +190,7 @@ class Factorisation:
 
     def _without_each(self, rows: slice) -> tuple[Floats, Floats]:
         inverse = self._inverse_rows(rows)
-        diagonal = (inverse.diagonal + inverse.weights @ np.square(inverse.vectors).T)[:, None]
+        diagonal = inverse.own()[:, None]
         fitted, explained = self.trend.moments(inverse.solved[..., :-1])
         # Its inverse is a conditional variance, which is finite whatever the rounding.
         precision = np.maximum(diagonal - explained, 1e-16 * diagonal)
@@ -206,9 +213,10 @@ class Factorisation:
         """For (fold, row): the residuals are ([C⁻¹]_BB)⁻¹α_B, with covariance ([C⁻¹]_BB)⁻¹."""
         rows, size = folds.ravel(), folds.shape[1]
         inverse = self._inverse_rows(rows)
-        vectors = inverse.vectors.reshape(*folds.shape, -1)
+        each = np.broadcast_to(inverse.vectors, (len(inverse.weights), *inverse.vectors.shape[-2:]))
         residual, variance = np.empty((2, *self.scales.groups.shape, len(rows)))
         for level, weights in enumerate(inverse.weights):
+            vectors = each[level].reshape(*folds.shape, -1)
             block = (vectors * weights) @ vectors.mT
             block += inverse.diagonal[level].reshape(*folds.shape, 1) * np.eye(size)
             solved = inverse.solved[level].reshape(*folds.shape, -1)
@@ -222,5 +230,5 @@ class Factorisation:
     def _of_function(
         self, rows: slice | Ints, residual: Floats, variance: Floats, missed: Floats
     ) -> tuple[Floats, Floats]:
-        noise = self.scales.noise[:, None, None] * self.sites.variances[rows]
-        return self.sites.values[rows] - residual, np.maximum(variance - noise, 0.0) + missed
+        noise = self.scales.noise[:, None, None] * self.sites.variances[..., rows]
+        return self.sites.values[..., rows] - residual, np.maximum(variance - noise, 0.0) + missed

@@ -85,7 +85,7 @@ class Trend:
     def _with_level(self) -> Floats:
         """The coefficients' covariance with the level, under the flat prior."""
         covariance = self._flat[2]
-        return covariance[..., 0] - self.root * covariance[..., 1]
+        return covariance[..., 0] - np.expand_dims(self.root, -1) * covariance[..., 1]
 
     @cached_property
     def level(self) -> tuple[Floats, Floats]:

@@ -1,0 +1,37 @@
+"""Numba's decorators, as the package uses them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+
+_OPTIONS = {"error_model": "numpy", "nogil": True}
+# Sums may be reordered, so that loops use the processor's vectors. Infinities keep their meaning.
+_REORDERING = {"reassoc", "contract", "arcp"}
+
+
+def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    try:
+        return decorator(cache=True)(function)
+    except RuntimeError:  # no folder can be written to
+        return decorator()(function)
+
+
+compiled = partial(_cached, partial(numba.njit, **_OPTIONS))
+reordered = partial(_cached, partial(numba.njit, fastmath=_REORDERING, **_OPTIONS))
+
+
+def ufunc(layout: str) -> Callable[[Callable[..., Any]], Any]:
+    """A generalised ufunc of doubles, whose last arguments take its results.
+
+    A call of one runs no Python. On nutpie's thread, Python would allocate a new stack for each
+    call, which takes longer than the density.
+    """
+    shapes = re.findall(r"\((.*?)\)", layout)
+    types = tuple(numba.types.Array(numba.float64, s.count(",") + 1, "C") for s in shapes)
+    decorator = partial(numba.guvectorize, [types], layout)
+    return lambda function: _cached(decorator, function).ufunc
