@@ -50,6 +50,21 @@ def _matching_channels(found: Floats, wanted: Floats) -> Ints:
             f"The spectra are missing {missing.sum()} of the model's {len(wanted)} channels: "
             f"{listing(wanted[missing].tolist())}. They cover {found.min():g} to {found.max():g} "
             f"in {len(found)} channels, and the model needs {wanted.min():g} to {wanted.max():g}. "
-            "Measure the whole range, or resample them onto the model's axis."
+            + _remedy(found, wanted)
         )
     return nearest
+
+
+def _remedy(found: Floats, wanted: Floats) -> str:
+    def spans(axis: Floats) -> bool:
+        slack = 0.01 * np.ptp(wanted)
+        return bool(axis.min() <= wanted.min() + slack and axis.max() >= wanted.max() - slack)
+
+    if spans(found):
+        return (
+            "Resample them onto the model's axis with bc.Resample, or transfer the model if they "
+            "are from another instrument."
+        )
+    if found.min() > 0 and spans(1e7 / found):
+        return "One axis seems to be in nm and the other in cm-1. bc.Resample converts them."
+    return "Measure the whole range, or calibrate on the range that they share."

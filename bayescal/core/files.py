@@ -96,6 +96,11 @@ def reading_saved(path: Path, kind: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # HDF5 reports damage through many kinds of exception
+        if path.suffix.lower() != ".nc" and "file signature not found" in str(error):
+            raise ValueError(
+                f"{path} is not a bayescal {kind} file, whose name usually ends in .nc. Check the "
+                "name, and in a command give the model before the spectra."
+            ) from error
         raise ValueError(
             f"{path} is damaged or is not a bayescal {kind} ({error}). "
             f"Restore it from a copy, or make the {kind} again."

@@ -25,6 +25,7 @@ from bayescal.core.spectra import (
     per_row,
     row_labels,
 )
+from bayescal.core.stray_columns import require_no_stray_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,7 @@ def referenced_rows(
         labels = labels.assign_coords(more)
     ids, typed = labels[SAMPLE].values, typed_ids(labels)
     references, sides = numbers_per_row(y, labels, "y", censored)
+    require_no_stray_values(spectra, references)
 
     missing = np.isnan(references)
     keys: list[Any] = [references, *([sides] if sides.any() else []), *columns.values()]

@@ -6,6 +6,7 @@ Spectra are ``spectra(sample_id, wavelength)``. The axis unit, where known, is
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike, NDArray
 from bayescal.core.names import match_name
 from bayescal.core.pairing import are_row_numbers, is_row_count, order_by_label
 from bayescal.core.records import stored
+from bayescal.core.stray_columns import stray_headers
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -239,6 +241,11 @@ def listing(items: Sequence[Any] | NDArray[Any], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, for a message: "1 row", "1,200 rows"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
 def as_matrix(X: Any) -> tuple[Floats, Axis]:
     """Finite spectra in the rows of an array, and their axis. It may be ``X``'s own memory."""
     values, axis = as_rows(X)
@@ -250,6 +257,17 @@ def as_rows(X: Any) -> tuple[Floats, Axis]:
     """As :func:`as_matrix`, but the values may be NaN or infinite."""
     if isinstance(X, xr.Dataset):
         raise ValueError("Got a whole Dataset where spectra were expected. Pass data.spectra.")
+    if isinstance(X, str | os.PathLike):
+        raise ValueError(
+            f"Got the name {str(X)!r} where spectra were expected. Read the file first, and pass "
+            "bc.read_spectra(name).spectra."
+        )
+    if isinstance(X, pd.DataFrame) and (strays := stray_headers(X.columns)):
+        raise ValueError(
+            f"The table has columns that are not channels of the spectra: {listing(strays)}. Drop "
+            "them, or read the file with bc.read_spectra, which sets them apart. To predict from "
+            "one of them too, name it in the covariates= of GPR or AutoGPR."
+        )
     values = X
     if isinstance(X, xr.DataArray):
         values = np.atleast_2d(np.moveaxis(X.values, X.get_axis_num(channel_dim(X)), -1))

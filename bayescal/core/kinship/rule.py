@@ -55,8 +55,9 @@ class Kinship:
         if (joined := members > 1).any():
             notes.append(
                 f"{members[joined].sum()} samples may not be independent "
-                f"({'; '.join(self.why_related)}). They are not averaged, but stay together in "
-                f"{joined.sum()} set(s): {listing(ids[first[joined[self.related[first]]]])}."
+                f"({'; '.join(self.why_related)}), so they are kept together with their "
+                f"relatives when errors are estimated: "
+                f"{listing(ids[first[joined[self.related[first]]]])}."
             )
         return notes
 
