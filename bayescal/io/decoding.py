@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import locale
 import warnings
 
 from bayescal.io.options import NoSpectraError
@@ -10,15 +10,16 @@ from bayescal.io.options import NoSpectraError
 _NUMBERS = b"0123456789."
 _PUNCTUATION_AS_SPACES = bytes.maketrans(bytes(range(64)), b" " * 64)
 _MOST_WORDS = 2000
-_NOT_LATIN = re.compile(rb"(?<![A-Za-z\x80-\xff])[\x80-\xff]{2}|[\x81-\x83\x8d\x8f\x90]")
-# In cp1251, a word in capitals, or in small letters after the first.
-_CYRILLIC = re.compile(rb"[\xc0-\xdf\xa8\xb9]+|[\xc0-\xff][\xe0-\xff\xb8]*|[\xb0\xb5]")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LATIN = ("cp1250", "cp1252", "cp1254")
+_CODE_PAGES = {"cp874", "cp932", "cp936", "cp949", "cp950", *(f"cp{n}" for n in range(1250, 1259))}
 
 
 def encoding_of(sample: bytes, where: object) -> str:
-    """The encoding of these bytes.
+    """The encoding of these bytes: Unicode, or the code page in which Excel saves text here.
 
-    The detector is shown only the words that are not ASCII, since numbers would drown them.
+    No other code page is offered, since a few ids cannot show which it is: given the choice, the
+    detector takes Italian for Central European. It sees only the words that are not ASCII.
     """
     import chardet
 
@@ -26,15 +27,11 @@ def encoding_of(sample: bytes, where: object) -> str:
     if not sample.isascii():
         tokens = dict.fromkeys(sample.translate(_PUNCTUATION_AS_SPACES, _NUMBERS).split())
         words = [token for token in tokens if not token.isascii()][:_MOST_WORDS]
-    evidence = b" ".join(words)
-    binary = b"\0" in sample[:1024]
-    candidates = None if binary else _candidates(evidence)
+    code_page = locale.getencoding() if locale.getencoding() in _CODE_PAGES else "cp1252"
     encoding = chardet.detect(
-        sample if binary else evidence,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        include_encodings=candidates,
-        no_match_encoding=candidates[-1] if candidates else "cp1252",
-        prefer_superset=True,
+        sample if b"\0" in sample[:1024] else b" ".join(words),
+        include_encodings=(*_UNICODE, code_page),
+        no_match_encoding=code_page,
         compat_names=False,
     )["encoding"]
     if encoding is None:
@@ -42,24 +39,16 @@ def encoding_of(sample: bytes, where: object) -> str:
             f"{where} is neither text nor an instrument format that bayescal knows. "
             "Export the spectra as CSV, JCAMP-DX or SPC."
         )
-    doubtful = [word for word in words if min(word) >= 0xC0 or encoding != "cp1252"]
-    if doubtful and not encoding.startswith("utf"):
+    doubtful = (w for w in words if len({w.decode(e, "replace") for e in (encoding, *_LATIN)}) > 1)
+    if encoding not in _UNICODE and (word := next(doubtful, None)):
         warnings.warn(
             f"{where} does not state its encoding, and was read as {encoding}. If "
-            f"{doubtful[0].decode(encoding, 'replace')!r} is garbled, save it as UTF-8, or name "
-            "its encoding with encoding= (--encoding).",
+            f"{word.decode(encoding, 'replace')!r} is garbled, save the file as UTF-8, or name its "
+            "code page with encoding= (--encoding): cp1250 is Central European, cp1251 Cyrillic, "
+            "cp1252 Western and cp1254 Turkish.",
             stacklevel=2,
         )
     return encoding
-
-
-def _candidates(words: bytes) -> tuple[str, ...] | None:
-    """A few words say little, so their shape narrows the choice where it can."""
-    if not _NOT_LATIN.search(words):
-        return "utf-8", "cp1252"
-    if all(map(_CYRILLIC.fullmatch, re.findall(rb"[\x80-\xff]+", words))):
-        return "utf-8", "cp1251"
-    return None
 
 
 def undecodable(where: object, encoding: str | None) -> ValueError:

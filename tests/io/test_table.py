@@ -127,6 +127,14 @@ def test_columns_sorted_as_text_come_back_in_order(table):
     assert data.wavelength.to_index().is_monotonic_increasing
 
 
+def test_the_heading_wavelength_alone_does_not_turn_noisy_rows_sideways(table):
+    noise = np.random.default_rng(0).normal(size=(30, 40)).round(4)
+    rows = [["Wavelength", *range(1100, 1180, 2)], *([1001 + i, *r] for i, r in enumerate(noise))]
+    with pytest.raises(ValueError, match="layout="):
+        bc.read_spectra(table.save(rows))
+    np.testing.assert_array_equal(bc.read_spectra(table.save(rows), layout="rows").spectra, noise)
+
+
 def test_a_grid_that_reads_both_ways_needs_the_layout(table):
     noise = np.random.default_rng(0).random((12, 12)).round(4)
     rows = [["", *range(1100, 1112)], *([900 + i, *row] for i, row in enumerate(noise))]
@@ -288,22 +296,39 @@ def test_only_real_ids_can_mark_replicates(table):
         ("cp1252", "créé sèche"),
         ("cp1252", "SÄ SÖ Zoë"),
         ("cp1252", "Größe Müller"),
+        ("cp1252", "Umidità Qualità"),
+        ("cp1250", "Białko Jęczmień Řepka"),
+        ("cp1254", "Buğday Mısır"),
         ("cp1253", "Δείγμα"),
-        ("gbk", "小麦 玉米"),
+        ("cp936", "小麦 玉米"),
+        ("cp949", "보리 현미"),
+        ("cp950", "小麥 玉米"),
         ("cp932", "サンプル"),
     ],
 )
-def test_ids_survive_in_a_windows_code_page(table, encoding, names):
+def test_ids_survive_in_the_computers_own_code_page(table, encoding, names, monkeypatch):
+    monkeypatch.setattr("locale.getencoding", lambda: encoding)
     for index, name in enumerate(names.split()):
         table.rows[index + 1][0] = table.ids[index] = f"{name} {index}"
     table.check(bc.read_spectra(table.save(encoding=encoding)))
+    table.check(bc.read_spectra(table.save(encoding="utf-8")))
 
 
-def test_a_code_page_that_nothing_shows_is_reported_and_may_be_named(table):
-    table.rows[1][0] = table.ids[0] = "П1"
-    with pytest.warns(UserWarning, match="read as cp1252. If 'Ï' is garbled.*encoding="):
-        bc.read_spectra(table.save(encoding="cp1251"))
-    table.check(bc.read_spectra(table.save(encoding="cp1251"), encoding="cp1251"))
+@pytest.mark.parametrize(
+    ("encoding", "name", "garbled"),
+    [("cp1251", "П1", "Ï"), ("cp1250", "Białko", "Bia³ko"), ("cp1254", "Buğday", "Buðday")],
+)
+def test_another_code_page_is_reported_and_may_be_named(table, encoding, name, garbled):
+    table.rows[1][0] = table.ids[0] = name
+    with pytest.warns(UserWarning, match=f"read as cp1252. If '{garbled}' is garbled.*{encoding}"):
+        bc.read_spectra(table.save(encoding=encoding))
+    table.check(bc.read_spectra(table.save(encoding=encoding), encoding=encoding))
+
+
+@pytest.mark.filterwarnings("error")
+def test_letters_that_the_latin_code_pages_share_need_no_warning(table):
+    table.rows[1][0] = table.ids[0] = "Größe 20 °C"
+    table.check(bc.read_spectra(table.save(encoding="cp1252")))
 
 
 @pytest.mark.parametrize("source", ["table.csv", "table.xlsx", "lab.csv", "lab.xlsx", "frame"])

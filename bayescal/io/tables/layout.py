@@ -56,11 +56,15 @@ def find_layout(grid: Grid, options: Options) -> InRows | InColumns:
     in_columns = None if options.layout == "rows" else _find_axis_column(grid)
     in_rows = None if options.layout == "columns" else _find_header(grid, options, in_columns)
     if in_rows and in_columns:
-        votes = _votes_for_rows(grid, in_rows, in_columns)
-        if votes == 0 and names_axis(in_columns.corner):
-            # Under that heading, only a header of wavelengths above the column speaks for rows.
+        smoother = _smoother_in_rows(grid, in_rows)
+        votes = _votes_for_rows(grid, in_rows, in_columns) + smoother
+        if names_axis(in_columns.corner):
+            # That heading stands as often before a row of wavelengths as above a column of them.
             above = in_rows.header < in_columns.first and in_rows.channels.rank == WAVELENGTHS
-            votes = 1 if above else -1
+            if above and in_columns.rank == WAVELENGTHS and votes <= 0:
+                votes = smoother
+            else:
+                votes = votes or (1 if above else -1)
         if votes == 0:
             raise ValueError(
                 f"In {grid.name}, both the header and the first column could be wavelengths. Say "
@@ -169,12 +173,18 @@ def _votes_for_rows(grid: Grid, in_rows: InRows, in_columns: InColumns) -> int:
         votes += 1
     if sum(bool(cell_text(cell)) for cell in header.cells) > len(channels) + 1:
         votes += 1  # spectra in columns would all be named alike
+    return votes
+
+
+def _smoother_in_rows(grid: Grid, in_rows: InRows) -> int:
+    """1 if only the rows look like spectra, -1 if only the columns do, and otherwise 0."""
+    columns = in_rows.channels.columns
     # The ends of a spectrum may be noise, so its middle is tried too.
-    for start in (0, len(channels) // 2):
-        values = _numbers(grid, grid.head[in_rows.header + 1 :], channels.columns[start:])
+    for start in (0, len(columns) // 2):
+        values = _numbers(grid, grid.head[in_rows.header + 1 :], columns[start:])
         if smoother := is_smooth(values) - is_smooth(values.T):
-            break
-    return votes + smoother
+            return smoother
+    return 0
 
 
 def _holds_spectra(grid: Grid, layout: InColumns) -> bool:
