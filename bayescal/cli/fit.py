@@ -185,7 +185,9 @@ def fit_quietly(model: Any, X: Any, y: Any, **arguments: Any) -> list[str]:
 
 def describe(model: Any, logged: list[str]) -> None:
     """Print a model, and then whatever its fit logged that the description lacks."""
-    print(description := str(model), flush=True)
+    from bayescal.models.auto.description import without_members
+
+    print(description := without_members(str(model)), flush=True)
     for message in logged:
         if message not in description:
             print(f"warning: {message}", file=sys.stderr)

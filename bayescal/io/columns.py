@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from bayescal.core.names import match_name
+from bayescal.core.names import match_name, name_key
 from bayescal.core.spectra import SAMPLE, Floats, listing, unique_ids
 from bayescal.io.numbers import Notation, cell_text, is_missing, why_not_a_number
 
@@ -28,6 +28,11 @@ def column(data: xr.Dataset, name: str) -> xr.DataArray:
     names = {known: known for known in column_names(data)}
     if "id" in names:
         names.setdefault(data["id"].attrs.get("long_name", "id"), "id")
+    if not set(names.values()) - {"id", "file"} and name_key(name) not in map(name_key, names):
+        raise ValueError(
+            f"{name!r} is not a column: these spectra have no columns besides their ids. If the "
+            "laboratory's values are in another file, add it with references= (--references)."
+        )
     return data[names[match_name(name, list(names))]]
 
 

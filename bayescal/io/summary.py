@@ -7,13 +7,15 @@ import pandas as pd
 import xarray as xr
 
 from bayescal.core.kinship import kinship_by_columns
-from bayescal.core.spectra import SAMPLE, axis_of, listing, row_labels
+from bayescal.core.spectra import SAMPLE, axis_of, counted, listing, row_labels
 from bayescal.io.columns import as_numbers, column_names
 from bayescal.io.numbers import is_missing, split_limit
 
+_NO_TARGETS = "Laboratory values: none. If they are in another file, add it with --references."
+
 
 def describe(data: xr.Dataset, target: str | None = None) -> str:
-    """Samples, axis, quantity, ids, gaps, duplicates and candidate targets, one to a line.
+    """Spectra, axis, quantity, ids, gaps, duplicates and possible targets, one to a line.
 
     Which rows are one sample is judged from the column ``target``, or else from all the columns.
     """
@@ -25,15 +27,15 @@ def describe(data: xr.Dataset, target: str | None = None) -> str:
         high = values.max(where=finite, initial=low)
         span = f"values from {low:.4g} to {high:.4g}"
     incomplete = labels[~finite.all(axis=1)]
-    gaps = f"{(~finite).sum():,}, in {_counted(incomplete)}" if len(incomplete) else "none"
+    gaps = f"{(~finite).sum():,}, in {_listed(incomplete)}" if len(incomplete) else "none"
     duplicates = labels[pd.Index([hash(row.tobytes()) for row in values]).duplicated()]
     lines = [
-        f"Samples: {len(values):,} spectra",
+        f"Read {counted(len(values), 'spectrum', 'spectra')}",
         f"Axis: {_axis(data)}",
         f"Quantity: {data.spectra.attrs.get('quantity', 'not stated')}, {span}",
         *_ids(data),
         f"Missing values in the spectra: {gaps}",
-        f"Duplicate spectra: {_counted(duplicates)}",
+        f"Duplicate spectra: {_listed(duplicates)}",
         *_kinship(data, target),
     ]
     targets, others = [], []
@@ -44,7 +46,7 @@ def describe(data: xr.Dataset, target: str | None = None) -> str:
                 targets.append(f"  {name}: {text}")
             else:
                 others.append(f"  {name}: {_levels(data[name].values)}")
-    lines += ["Candidate targets:", *targets] if targets else ["Candidate targets: none"]
+    lines += ["Columns that could be calibrated:", *targets] if targets else [_NO_TARGETS]
     return "\n".join(lines + (["Other columns:", *others] if others else []))
 
 
@@ -72,7 +74,7 @@ def _ids(data: xr.Dataset) -> list[str]:
     title = f"Ids ({source})" if source else "Ids"
     return [
         f"{title}: {ids.nunique():,} distinct: {listing(ids.unique())}",
-        f"Repeated ids: {_counted(repeated.to_numpy())}",
+        f"Repeated ids: {_listed(repeated.to_numpy())}",
     ]
 
 
@@ -82,7 +84,7 @@ def _kinship(data: xr.Dataset, target: str | None) -> list[str]:
     if target is not None:
         labels = labels.drop_vars(set(labels.coords) - {SAMPLE, "id", target})
     kinship = kinship_by_columns(values, labels)
-    notes = kinship.notes(labels[SAMPLE].values) or ["No row repeats another's sample."]
+    notes = kinship.notes(labels[SAMPLE].values)
     return [f"Different samples: {kinship.sample.max() + 1:,}", *(f"  {note}" for note in notes)]
 
 
@@ -96,11 +98,11 @@ def _target(cells: np.ndarray) -> str | None:
     few_levels = cells.dtype.kind == "i" and len(np.unique(known)) <= min(5, len(known) // 4)
     if len(known) <= len(words) or few_levels:
         return None
-    text = f"{known.min():g} to {known.max():g}, {len(known):,} values"
+    text = f"{known.min():g} to {known.max():g}, {counted(len(known), 'value')}"
     if missing := len(cells) - len(known) - len(words) - len(limits):
         text += f", {missing:,} missing"
     if limits:
-        text += f", {len(limits):,} limit(s): {listing(list(dict.fromkeys(limits)), 3)}"
+        text += f", {counted(len(limits), 'limit')}: {listing(list(dict.fromkeys(limits)), 3)}"
     if words:
         text += f", {len(words):,} NOT NUMBERS: {listing(list(dict.fromkeys(words)), 3)}"
     return text
@@ -113,5 +115,5 @@ def _levels(cells: np.ndarray) -> str:
     return ", ".join(f"{level or repr(level)} ({count:,})" for level, count in counts.items())
 
 
-def _counted(labels: np.ndarray) -> str:
+def _listed(labels: np.ndarray) -> str:
     return f"{len(labels):,} ({listing(labels)})" if len(labels) else "none"

@@ -43,7 +43,7 @@ def plot_predictions(
         agreement_axes(ax, np.concatenate([x[known], lower[known], upper[known]]), target, units)
         error = metrics.rmsep((estimate - x)[known])
         inside = metrics.coverage(lower[known], upper[known], x[known])
-        summary = f"RMSEP {error:.3g}, {inside:.0%} inside"
+        summary = f"RMSEP {error:.3g}, {inside:.0%} inside their intervals"
     level = f"{100 * predictions.attrs.get('ci_prob', 0.95):g}% interval"
     kinds = (
         (~outside, 0, f"Estimate and {level}"),

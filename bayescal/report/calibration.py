@@ -66,7 +66,7 @@ def _section(page: Page, model: Model, samples: xr.Dataset, level: int) -> None:
             f"{samples.sizes[SAMPLE]:,} samples.",
             f"R² is {found['r2']:.3f} and the bias is {found['bias']:+z.2g}. The "
             f"{found['ci_prob']:.0%} intervals hold {found['coverage']:.1%} of the references.",
-            *([f"Suspect references to check: {listing(suspects)}."] if len(suspects) else []),
+            *([f"References to check, by id: {listing(suspects)}."] if len(suspects) else []),
             "Each sample was predicted as if it had been left out of the fit. Validate the model "
             "on independent samples before you rely on it.",
         ]
@@ -93,14 +93,15 @@ def _section(page: Page, model: Model, samples: xr.Dataset, level: int) -> None:
     page.heading("Which samples stand out?", level)
     page.plots(
         [partial(plots.plot_scores, samples)],
-        "Scores of the pretreated spectra. Separate clouds are kinds of sample, and a gap is "
+        "Similar spectra lie close together. Separate clouds are kinds of sample, and a gap is "
         "where the model has seen none.",
         _PANEL,
     )
     page.plots(
         [partial(plot, samples) for plot in (plots.plot_distances, plots.plot_influence)],
-        "Influence. Beyond a dashed line, a new spectrum would be flagged. A sample with both a "
-        "large GH and a large error pulls the model most, so check it first.",
+        "GH says how extreme a spectrum is, and Q how unusual its shape is. Beyond a dashed line, "
+        "a new spectrum would be flagged. A sample with both a large GH and a large error pulls "
+        "the model most, so check it first.",
         _PANEL,
     )
     samples = remarks(

@@ -34,9 +34,9 @@ def monitoring_page(result: xr.DataTree) -> Page:
     if "checks" in result.children:
         checks = result["checks"].to_dataset()
         page.heading("Check samples")
-        caption = "Each sample's limits come from its own predictive distribution."
+        caption = "The limits are wider where the model was less sure of its prediction."
         if "cells" in result.children:
-            caption += " A check cell's come from its earlier scans."
+            caption += " A check cell's limits come from its earlier scans."
         page.plots([partial(plot_control_chart, result)], caption)
         for group in result.children.values():
             if "caption" in group.attrs:
@@ -44,7 +44,10 @@ def monitoring_page(result: xr.DataTree) -> Page:
         titles = {"reference": "Reference", "estimate": "Predicted", "error": "Error"}
         _rows(page, checks, "alarm", titles | {"rule": "Rule"}, "Check samples that break a rule")
     page.heading("Spectra")
-    caption = "How far the moving average of the spectra is from the calibration's mean."
+    caption = (
+        "How far the recent spectra, on average, are from the calibration's. New variation above "
+        "the limit points to the instrument or a new material, and known variation to the samples."
+    )
     page.plots([partial(plot_spectral_drift, result)], caption)
     titles = {"estimate": "Predicted", "gh": "GH", "nh": "NH", "q": "Q", "reason": "Reason"}
     _rows(page, result["drift"].to_dataset(), "out_of_domain", titles, "Spectra out of domain")

@@ -13,12 +13,12 @@ from bayescal.core.files import PathLike
 from bayescal.core.kinship import find_kinship, typed_ids
 from bayescal.core.repeats import combine, first_rows, join, means_by
 from bayescal.core.results import Result, result_tree
-from bayescal.core.spectra import SAMPLE, Floats, Ints, listing, row_labels
-from bayescal.evaluation.validation_set import ValidationSet, collect_validation
+from bayescal.core.spectra import SAMPLE, Floats, Ints, counted, listing, row_labels
+from bayescal.evaluation.validation_set import ValidationSet, collect_validation, same_spectra
 from bayescal.models.model import Model
 from bayescal.routine import cells, charts, figures
 from bayescal.routine.agreement import Agreement
-from bayescal.routine.inputs import fitted, model_record, used_rows
+from bayescal.routine.inputs import fitted, known_scans, model_record, used_rows
 from bayescal.routine.times import times_of
 
 #: An alarm among this many latest check samples means that the model is out of control now.
@@ -88,6 +88,15 @@ def monitor(
 
     if y is not None:
         checks = collect_validation(X, y, covariates=predictor.covariates, censored=True)
+        if model.holds_samples:
+            # The model was fitted to these very scans, so their errors would dilute a real bias.
+            fitted_to = same_spectra(spectra[checks.rows], known_scans(model))
+            if fitted_to.any() and not fitted_to.all():
+                notes.append(
+                    f"Left out of the check samples {counted(fitted_to.sum(), 'scan')} that the "
+                    f"model was made from: {listing(checks.ids[fitted_to])}."
+                )
+                checks = checks.subset(~fitted_to)
         checks = checks.subset(np.argsort(times[checks.rows], kind="stable"))
         places = np.argsort(order)[checks.rows]
         nodes, findings = _check_samples(model, checks, predictions, features[places], places)
@@ -96,7 +105,7 @@ def monitor(
         sample = join(sample, combine(material))
         if (seen := used_rows(model, checks)).any():
             notes.append(
-                f"{seen.sum()} check row(s) helped to make the model, so their errors look better "
+                "These check samples helped to make the model, so their errors may look better "
                 f"than a new sample's would: {listing(checks.ids[seen])}."
             )
     drift, ratios = (
@@ -109,7 +118,7 @@ def monitor(
     findings.append(_drift_finding(drift))
     if (flagged := drift.out_of_domain.values).any():
         notes.append(
-            f"{flagged.sum()} of {len(flagged)} spectra are outside the model's domain: "
+            f"Out of domain, and so unlike the calibration ({flagged.sum()} of {len(flagged)}): "
             f"{listing(drift[SAMPLE].values[flagged])}."
         )
     in_control = not any(alarm for alarm, _ in findings)
@@ -160,7 +169,7 @@ def _check_samples(
         text = _rule_finding(ids[later], cell.rule, f"later scans of cell {ids[own[0]]}")[1]
         findings.append((bool(lasting and in_use), text))
     rule[ordinary] = charts.broken_rules(z[ordinary], of_visit[ordinary])
-    findings.insert(0, _rule_finding(ids[ordinary], rule[ordinary], "check errors"))
+    findings.insert(0, _rule_finding(ids[ordinary], rule[ordinary], "check samples"))
 
     # A sample that comes again brings the same error, which is no evidence of a step.
     fresh = first_rows(of_visit)
@@ -181,13 +190,13 @@ def _check_samples(
 def _rule_finding(ids: np.ndarray, rule: np.ndarray, what: str) -> tuple[bool, str]:
     alarms, n = np.flatnonzero(rule != ""), len(rule)
     if not alarms.size:
-        return False, f"None of the {n} {what} breaks a rule."
+        return False, f"None of the {n} {what} broke a rule of the control chart."
     now = bool(alarms[-1] >= n - _LATEST)
     return now, (
-        f"{len(alarms)} of {n} {what} break a rule"
-        f"{'' if now else f', but none of the last {_LATEST}'}. The first is sample "
+        f"{len(alarms)} of {n} {what} broke a rule of the control chart"
+        f"{'' if now else f', but none of the last {_LATEST} did'}. The first was sample "
         f"{ids[alarms[0]]} ({rule[alarms[0]]})"
-        + (f" and the latest is {ids[alarms[-1]]}." if len(alarms) > 1 else ".")
+        + (f" and the latest was {ids[alarms[-1]]}." if len(alarms) > 1 else ".")
     )
 
 
@@ -254,14 +263,12 @@ def _systematic_errors(found: Agreement, n_calibration: int) -> Iterator[str]:
 def _drift_finding(drift: xr.Dataset) -> tuple[bool, str]:
     alarm, ids = drift.alarm.values, drift[SAMPLE].values
     if not alarm[-1]:
-        earlier = (
-            f", though {alarm.sum()} earlier points were above the limit" if alarm.any() else ""
-        )
-        return False, f"The spectra show no drift{earlier}."
+        earlier = f" now, but earlier it was above its limit for {counted(alarm.sum(), 'scan')}"
+        return False, f"The spectra show no drift{earlier if alarm.any() else ''}."
     since = ids[np.flatnonzero(~alarm).max(initial=-1) + 1]
     cause = (
         "in a way that the calibration did not see: suspect the instrument or a new material"
         if drift.residual_drift.values[-1] > 1
-        else "along variation that the calibration did see: suspect a change in the samples"
+        else "in a way that the calibration's samples also vary: suspect a change in the samples"
     )
     return True, f"The spectra have drifted since sample {since}, {cause}."

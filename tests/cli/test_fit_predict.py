@@ -236,7 +236,7 @@ def test_inspect_says_what_was_understood(frame, model, capsys, tmp_path):
         "Repeated ids: 1 (000)",
         "Duplicate spectra: 1 (000#2)",
         "Missing values in the spectra: 1, in 1 (005)",
-        "238 values, 1 missing, 1 limit(s): <0.1",
+        "238 values, 1 missing, 1 limit: <0.1",
         "Year: 2020 (61)",
         model.samples_.digest(),
     ):

@@ -208,3 +208,12 @@ def test_dates_as_people_write_them(dates, dayfirst, second):
 def test_dates_that_cannot_be_trusted_are_refused(dates, dayfirst, message):
     with pytest.raises(ValueError, match=message):
         times_of(dates, row_labels(None, 2), dayfirst)
+
+
+def test_the_calibrations_own_scans_do_not_dilute_the_check_samples():
+    data = bc.datasets.simulate(120, 30)
+    model = bc.PLSR(random_state=0).fit(data.spectra[:90], "nitrogen")
+    alone, among = (bc.monitor(model, X, "nitrogen") for X in (data.spectra[90:], data.spectra))
+    assert among["summary"]["n_samples"] == 30
+    assert among["summary"]["rmsep"] == pytest.approx(alone["summary"]["rmsep"])
+    assert "90 scans that the model was made from" in among.attrs["notes"]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
+
 import xarray as xr
 
 from bayescal.models.auto.ensemble import Ensemble
 from bayescal.models.auto.relevance import leading_ranges
 
 _MOST_PRETREATMENTS = 6
+_MEMBERS = "It is a weighted mean of these"
 
 
 def describe_relevance(relevance: xr.Dataset, units: str | None) -> list[str]:
@@ -23,15 +26,15 @@ def describe_relevance(relevance: xr.Dataset, units: str | None) -> list[str]:
         for start, stop, share in leading_ranges(relevance)
     ]
     return [
-        "Pretreatments that carry the prediction:",
+        "Pretreatments that it relies on most:",
         *pretreatments,
-        f"{relevance.attrs['axis'].capitalize()}s that carry most of it:",
+        f"{relevance.attrs['axis'].capitalize()}s that it relies on most:",
         *ranges,
     ]
 
 
 def describe_members(ensemble: Ensemble, approximation: str) -> list[str]:
-    lines = [f"Members ({approximation} GPs, each on a distance that it learned):"]
+    lines = [f"{_MEMBERS} {approximation} Gaussian processes:"]
     for member, weight in zip(ensemble.members, ensemble.pool.weights, strict=True):
         process = member.posterior.process
         lines.append(f"  {weight:4.0%}  {member.name}: {process.kernel!r}")
@@ -42,3 +45,8 @@ def describe_members(ensemble: Ensemble, approximation: str) -> list[str]:
             for name, value in values.items()
         ]
     return lines
+
+
+def without_members(description: str) -> str:
+    """A model's description for a laboratory, which has no use for the members' parameters."""
+    return re.sub(rf"\n  {_MEMBERS}.*(\n   .*)*", "", description)
