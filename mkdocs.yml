@@ -8,7 +8,7 @@ nav:
       - Start here: index.md
       - Files: files.md
       - Which rows are one sample: samples.md
-      - AutoGPR: autogpr.md
+      - The default model: autogpr.md
   - Check it:
       - Validation: validation.md
       - Comparing models: comparing.md
@@ -18,8 +18,9 @@ nav:
       - Export: handover.md
       - Model files: model-files.md
   - Build your own model:
-      - Kernels, covariates and noise: own-model.md
+      - Models in Python: models.md
       - One Gaussian process: gp.md
+      - Kernels, covariates and noise: own-model.md
       - Priors: priors.md
       - Your own GP in PyMC: custom-gp.md
       - Preprocessing and splits: preprocessing.md
@@ -31,6 +32,7 @@ nav:
       - Plots: plots.md
       - Glossary: glossary.md
       - Troubleshooting: troubleshooting.md
+      - Methods: methods.md
       - Accuracy: accuracy.md
       - Performance: performance.md
       - File schema: file-schema.md

@@ -25,7 +25,6 @@ def run(args: argparse.Namespace) -> None:
     from bayescal.core.files import check_output, write_bytes
     from bayescal.datasets.tecator import TECATOR_CSV
     from bayescal.evaluation import metrics
-    from bayescal.io import select_rows
     from bayescal.plots import plot_predictions, style
 
     folder = Path(args.output).expanduser()
@@ -39,19 +38,18 @@ def run(args: argparse.Namespace) -> None:
             )
     check_output(folder / "fat.nc", Kind.MODEL)
     check_output(folder / "fat.png", Kind.PLOT)
-    data = bc.datasets.load_tecator()
-    calibration, test = select_rows(data, ["set=C,M"]), select_rows(data, ["set=T"])
-    print("Fitting fat in minced meat (data: Tecator AB). The first run also compiles the sampler.")
-    steps = [bc.SNV(), bc.SavitzkyGolay(window=5, polyorder=2, deriv=1)]
-    model = bc.GPR(preprocess=steps, random_state=0)
+    # The split keeps out of the test those samples of set T that the other sets have too.
+    calibration, test = bc.split(bc.datasets.load_tecator(), by="set", validation="T")
+    print("Calibrating fat in minced meat (data: Tecator AB).\n")
+    model = bc.AutoGPR(random_state=0)
     describe(model, fit_quietly(model, calibration.spectra, calibration.fat))
 
     result, fat = model.predictive(test.spectra), test.fat.values
     rmsep = metrics.rmsep(result.estimate.values - fat)
     coverage = metrics.coverage(result.lower.values, result.upper.values, fat)
-    print(f"\nOn {len(fat)} held-out samples:")
+    print(f"\nOn {len(fat)} samples that the model has not seen:")
     print(f"  RMSEP: {rmsep:.2f} % fat")
-    print(f"  Coverage of the 95% intervals: {coverage:.0%}")
+    print(f"  Laboratory values inside their 95% intervals: {coverage:.0%}")
 
     model.save(folder / "fat.nc")
     figure, axes = style.panels(1, 1)
