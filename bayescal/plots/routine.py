@@ -67,6 +67,12 @@ def plot_control_chart(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
             ax.step(x, checks[f"{name}_{side}"], line, where="mid", label=label, **style.GUIDE)
     ax.plot(x, checks.error, color=style.color(0), linewidth=0.6, alpha=0.5)
     _points(ax, x, checks.error.values, checks.alarm.values, "Breaks a rule")
+    if (cell := checks.get("cell")) is not None and cell.mean() > 0.5:
+        # The limits of a cell's first scans are the model's, and would flatten its own.
+        shown = np.concatenate(
+            [checks.error, *(checks[f"warning_{side}"][cell] for side in ("low", "high"))]
+        )
+        ax.set_ylim(shown.min() - 0.2 * np.ptp(shown), shown.max() + 0.2 * np.ptp(shown))
     _label_chart(ax, result, _error_label(checks))
     return ax
 

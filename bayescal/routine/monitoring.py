@@ -93,8 +93,8 @@ def monitor(
             fitted_to = same_spectra(spectra[checks.rows], known_scans(model))
             if fitted_to.any() and not fitted_to.all():
                 notes.append(
-                    f"Left out of the check samples {counted(fitted_to.sum(), 'scan')} that the "
-                    f"model was made from: {listing(checks.ids[fitted_to])}."
+                    f"Left out {counted(fitted_to.sum(), 'reference')} that the model was made "
+                    f"from: {listing(checks.ids[fitted_to])}."
                 )
                 checks = checks.subset(~fitted_to)
         checks = checks.subset(np.argsort(times[checks.rows], kind="stable"))
@@ -118,7 +118,7 @@ def monitor(
     findings.append(_drift_finding(drift))
     if (flagged := drift.out_of_domain.values).any():
         notes.append(
-            f"Out of domain, and so unlike the calibration ({flagged.sum()} of {len(flagged)}): "
+            f"Flagged as out of domain ({flagged.sum()} of {len(flagged)}): "
             f"{listing(drift[SAMPLE].values[flagged])}."
         )
     in_control = not any(alarm for alarm, _ in findings)

@@ -12,7 +12,7 @@ from spectral.io import envi
 
 import bayescal as bc
 from bayescal.cli import COMMANDS, main
-from bayescal.io import cubes, select_rows, write_table
+from bayescal.io import cubes, write_table
 from bayescal.io import read as read_module
 from bayescal.io.tables import in_rows as table_module
 
@@ -246,7 +246,7 @@ def test_inspect_says_what_was_understood(frame, model, capsys, tmp_path):
 
 def test_demo_reports_the_error_of_the_model_that_it_saves(tmp_path, capsys):
     assert main(["demo", "-o", str(tmp_path)]) == 0
-    test = select_rows(bc.read_spectra(tmp_path / "tecator.csv"), ["set=T"])
+    test = bc.split(bc.read_spectra(tmp_path / "tecator.csv"), by="set", validation="T")[1]
     errors = bc.load(tmp_path / "fat.nc").predict(test.spectra) - test.fat.values
     rmsep = np.sqrt(np.mean(errors**2))
     assert rmsep < 0.7

@@ -216,4 +216,4 @@ def test_the_calibrations_own_scans_do_not_dilute_the_check_samples():
     alone, among = (bc.monitor(model, X, "nitrogen") for X in (data.spectra[90:], data.spectra))
     assert among["summary"]["n_samples"] == 30
     assert among["summary"]["rmsep"] == pytest.approx(alone["summary"]["rmsep"])
-    assert "90 scans that the model was made from" in among.attrs["notes"]
+    assert "90 references that the model was made from" in among.attrs["notes"]
