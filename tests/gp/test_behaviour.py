@@ -176,7 +176,7 @@ def test_a_table_that_is_too_small_and_coarse_repairs_itself(monkeypatch):
     def poor(problem, theta):
         grid = proper(problem, theta)
         centre, half = (grid.high + grid.low) / 2, (grid.high - grid.low) / 8
-        return type(grid)(grid.slope, centre - half, centre + half, (4, 4))
+        return grid.covering(grid.slope, centre - half, centre + half, grid.steps * [4, 1])
 
     monkeypatch.setattr(table, "first_grid", poor)
     model = bc.GPR(random_state=0).fit(*toy(120))

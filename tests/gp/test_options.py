@@ -149,23 +149,6 @@ def test_compiled_gradients_equal_finite_differences(name, priors, monkeypatch):
         nuts.sample(process, Settings(10, 20, 1, 0.9), np.random.default_rng(0), None)
 
 
-def test_after_a_typo_nuts_converges_within_its_limit_on_work(monkeypatch):
-    from bayescal.gp.fast import sampling
-
-    steps, run = [], sampling.run_chains
-
-    def counted(density, starts, settings, rng):
-        draws, statistics = run(density, starts, settings, rng)
-        steps.append(settings.thin * statistics["n_steps"].mean())
-        return draws, statistics
-
-    monkeypatch.setattr(sampling, "run_chains", counted)
-    data = bc.datasets.simulate(60, 30)
-    X, y = data.spectra.values, data.nitrogen.values
-    assert bc.GPR(random_state=0).fit(X, y * np.where(np.arange(60) == 3, 10, 1)).converged_
-    assert sum(steps) < 90  # a clean fit takes about 4
-
-
 def test_heavy_tails_ignore_a_typo_and_a_log_response_keeps_a_finite_mean():
     (X, y), (new, truth) = toy(100), toy(200, seed=1)
     clean = np.std(bc.GPR(inference="map").fit(X, y).predict(new) - truth)

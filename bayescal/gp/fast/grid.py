@@ -1,7 +1,8 @@
-"""Chebyshev grids over the shape coordinates, on which everything about the GP is smooth."""
+"""Grids over the shape coordinates, on which everything about the GP is smooth."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,8 @@ from bayescal.core.spectra import Floats
 from bayescal.gp.fast.separable import Separable, Slice
 
 
-@stored("gp_grid", "slope low high sizes")
 @dataclass(frozen=True, eq=False)
-class Grid:
+class Box(ABC):
     """A box, sheared so that it follows the posterior's ridge: its second axis is
     log λ − slope · log ℓ. Along the ridge little changes, so few length scales are needed.
     """
@@ -23,6 +23,14 @@ class Grid:
     low: Floats
     high: Floats
     sizes: tuple[int, ...]
+
+    @abstractmethod
+    def nodes(self, size: int) -> Floats:
+        """The points along an axis, within [−1, 1]."""
+
+    @abstractmethod
+    def to_coefficients(self, size: int) -> Floats:
+        """The matrix that takes values at the nodes to the coefficients that interpolate them."""
 
     @property
     def scaling(self) -> tuple[Floats, Floats]:
@@ -36,7 +44,7 @@ class Grid:
 
     def slices(self, model: Separable) -> list[Slice]:
         axes = [
-            (low + high) / 2 + (high - low) / 2 * chebyshev.chebpts1(size)
+            (low + high) / 2 + (high - low) / 2 * self.nodes(size)
             for low, high, size in zip(self.low, self.high, self.sizes, strict=True)
         ]
         ratios = np.exp(axes[2]) if model.grouped else np.zeros(1)
@@ -52,13 +60,27 @@ class Grid:
         return [0, axes[-1], *axes[1:-1]] if model.uneven else axes
 
     def coefficients(self, model: Separable, values: Floats) -> Floats:
-        """Chebyshev coefficients, with an axis per coordinate, of rows of values in grid order."""
+        """The coefficients, with an axis per coordinate, of rows of values in grid order."""
         order = self._order(model)
         table = values.reshape(len(values), *(self.sizes[axis] for axis in order))
         table = table.transpose(0, *(1 + np.argsort(order)))
         for size in self.sizes:
-            table = np.tensordot(table, _to_coefficients(size), axes=(1, 1))
+            table = np.tensordot(table, self.to_coefficients(size), axes=(1, 1))
         return table
+
+
+@stored("gp_grid", "slope low high sizes")
+@dataclass(frozen=True, eq=False)
+class Grid(Box):
+    """With Chebyshev's points, of which a small box needs the fewest."""
+
+    def nodes(self, size: int) -> Floats:
+        return np.asarray(chebyshev.chebpts1(size), float)
+
+    def to_coefficients(self, size: int) -> Floats:
+        matrix = chebyshev.chebvander(self.nodes(size), size - 1).T * (2.0 / size)
+        matrix[0] /= 2.0
+        return np.asarray(matrix, float)
 
     def refined(self, magnitudes: Floats, tolerance: float, limit: int) -> Grid:
         """A grid on which coefficients that decay as these do would end below the tolerance."""
@@ -77,7 +99,7 @@ class Grid:
         basis = np.ones((len(standard), 1))
         for axis in self._order(model):
             size = self.sizes[axis]
-            factor = chebyshev.chebvander(standard[:, axis], size - 1) @ _to_coefficients(size)
+            factor = chebyshev.chebvander(standard[:, axis], size - 1) @ self.to_coefficients(size)
             basis = (basis[:, :, None] * factor[:, None, :]).reshape(len(standard), -1)
         return basis
 
@@ -86,18 +108,6 @@ def _envelope(magnitudes: Floats, axis: int) -> Floats:
     """For each degree along an axis, the largest coefficient of that degree or a higher one."""
     largest = np.moveaxis(magnitudes, axis, 0).reshape(magnitudes.shape[axis], -1).max(axis=1)
     return np.maximum.accumulate(largest[::-1])[::-1]
-
-
-def trimmed(table: Floats, magnitudes: Floats, negligible: float) -> Floats:
-    """``table`` without the last degrees of each axis, where their magnitudes are negligible."""
-    kept = (np.sum(_envelope(magnitudes, axis) > negligible) for axis in range(magnitudes.ndim))
-    return table[:, *(slice(max(size, 1)) for size in kept)]
-
-
-def _to_coefficients(size: int) -> Floats:
-    matrix = chebyshev.chebvander(chebyshev.chebpts1(size), size - 1).T * (2.0 / size)
-    matrix[0] /= 2.0
-    return np.asarray(matrix, float)
 
 
 def shear(slope: float, n_axes: int) -> Floats:

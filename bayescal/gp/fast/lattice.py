@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 import numpy as np
 
 from bayescal.core.spectra import Floats
-from bayescal.gp.fast.separable import Separable
+from bayescal.gp.fast.separable import LENGTH_STEP, Separable
 from bayescal.gp.process import GaussianProcess
 from bayescal.gp.solution import Derivatives
 from bayescal.gp.solvers.trend import log_likelihood
 
-_SPACING = 0.15
 _STEP = 0.02
 
 
@@ -22,18 +19,17 @@ class LatticeLikelihood:
     """
 
     def __init__(self, process: GaussianProcess) -> None:
-        self._model = model = Separable(process)
-        self._reduced = cache(lambda index: model.reduced(index * _SPACING, 0.0))
+        self._model = Separable(process)
         self._along = process.layout.stacked({"length_scale": 1.0, "signal_sd": 1.0})
 
     def _value(self, theta: Floats, first: int) -> float:
         process, total = self._model.process, 0.0
-        place = theta[process.layout["length_scale"]] / _SPACING - first
+        place = theta[process.layout["length_scale"]] / LENGTH_STEP - first
         for node in range(4):
-            moved = theta + (node - place) * _SPACING * self._along
+            moved = theta + (node - place) * LENGTH_STEP * self._along
             shape = np.exp(self._model.coordinates(moved))
             ratios = shape[2:] if self._model.grouped else np.zeros(1)
-            summaries = self._reduced(first + node)(shape[1:2], ratios)
+            summaries = self._model.reduced((first + node) * LENGTH_STEP, 0.0)(shape[1:2], ratios)
             size = process.values(moved)["signal_sd"] ** 2
             value = log_likelihood(len(process), summaries, process.level_sd**2, size).item()
             total += value * np.prod([(place - k) / (node - k) for k in range(4) if k != node])
@@ -41,7 +37,10 @@ class LatticeLikelihood:
 
     def __call__(self, theta: Floats) -> Derivatives:
         length = self._model.process.layout["length_scale"]
-        first, moves = int(np.floor(theta[length] / _SPACING)) - 1, 0.1 * _STEP * np.eye(len(theta))
+        first, moves = (
+            int(np.floor(theta[length] / LENGTH_STEP)) - 1,
+            0.1 * _STEP * np.eye(len(theta)),
+        )
         moves[length] = _STEP * self._along
 
         def at(move: Floats) -> float:

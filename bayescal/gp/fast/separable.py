@@ -21,6 +21,8 @@ from bayescal.gp.solvers.trend import Trend
 
 #: The order in which the fast path's compiled code takes the parameters.
 NAMES = ["length_scale", "signal_sd", "noise_sd", "group_sd"]
+#: The search and the table factorise at multiples of this in log ℓ.
+LENGTH_STEP = 0.15
 # Every point of a grid inverts a matrix of this order.
 _MAX_GROUPS = 60
 
@@ -73,6 +75,13 @@ class Separable:
         return process.solver(values), Sites(process.tamed_y, profile)
 
     def reduced(self, log_length_scale: float, logit_share: float) -> Summaries:
+        """Kept with the process, since the search and each table ask for the same points."""
+        at, known = (round(log_length_scale, 9), round(logit_share, 9)), self.process.reductions
+        if at not in known:
+            known[at] = self._reduced(*at)
+        return known[at]
+
+    def _reduced(self, log_length_scale: float, logit_share: float) -> Summaries:
         solver, sites = self._at(log_length_scale, logit_share)
         reduction, root = solver.reduce(sites), solver.split.root
 

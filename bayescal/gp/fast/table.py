@@ -1,4 +1,4 @@
-"""The likelihood as a Chebyshev table, which NUTS evaluates in microseconds, and its checks."""
+"""The likelihood as a table of splines, which NUTS evaluates in microseconds, and its checks."""
 
 from __future__ import annotations
 
@@ -6,32 +6,59 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.interpolate import make_interp_spline
 from scipy.special import softmax
 
 from bayescal.core.progress import progress
 from bayescal.core.spectra import Floats
-from bayescal.gp.fast.grid import Grid, along_ridge, trimmed
-from bayescal.gp.fast.separable import Separable
+from bayescal.gp.fast import compiled
+from bayescal.gp.fast.grid import Box, along_ridge
+from bayescal.gp.fast.separable import LENGTH_STEP, Separable
+from bayescal.gp.kernels import RBF
 from bayescal.gp.prediction import matrix_root
-from bayescal.gp.sampling import compiled
 from bayescal.gp.sampling.chains import LogDensity
 from bayescal.gp.solution import NOISE_FLOOR
 
 #: The largest error in log density that a table may have at the draws that are checked.
 TOLERANCE = 0.003
 _REACH_IN_SD = 6.5
-_MAX_SIZE = 200
 _ROUGH_DRAWS = 1500
+# Between nodes, in the log of the noise, and in the log ratio or logit share that may follow it.
+_NOISE_STEP, _RATIO_STEP = 0.5, 0.8
 
 
-@dataclass(frozen=True)
-class Table:
-    grid: Grid
-    #: Of the summaries: log|C/s²|, the log of the misfit, the level's estimate over its sd, and the
-    #: log of its variance.
-    coefficients: Floats
-    #: What each degree's coefficients are worth in log density.
-    magnitudes: Floats
+@dataclass(frozen=True, eq=False)
+class EvenGrid(Box):
+    """With nodes at multiples of fixed steps, so a wider or finer one reuses every factorisation."""
+
+    steps: Floats
+
+    @classmethod
+    def covering(cls, slope: float, low: Floats, high: Floats, steps: Floats) -> EvenGrid:
+        spans = np.maximum(np.ceil((high - low) / steps - 1e-9), compiled.DEGREE)
+        first = np.round((low + high) / 2 / steps - spans / 2)
+        sizes = tuple(int(span) + 1 for span in spans)
+        return cls(slope, first * steps, (first + spans) * steps, sizes, steps)
+
+    def nodes(self, size: int) -> Floats:
+        return np.linspace(-1.0, 1.0, size)
+
+    def to_coefficients(self, size: int) -> Floats:
+        return make_interp_spline(np.arange(size), np.eye(size), compiled.DEGREE).c
+
+    def refined(self) -> EvenGrid:
+        return self.covering(self.slope, self.low, self.high, self.steps / 2)
+
+    def widened(self, coordinates: Floats, close: float) -> EvenGrid | None:
+        """A grid that reaches further on each side that these points come close to, if they do."""
+        standard, half = self.standardised(coordinates), (self.high - self.low) / 2
+        sides = np.array([-standard.min(axis=0), standard.max(axis=0)])
+        if sides.max() < close:
+            return None
+        reach = (np.minimum(sides, 1.5) - 0.5) * half
+        below, above = np.where(sides > close - 0.1, np.ceil(reach / self.steps).clip(1), 0.0)
+        low, high = self.low - below * self.steps, self.high + above * self.steps
+        return self.covering(self.slope, low, high, self.steps)
 
 
 class TableDensity:
@@ -44,14 +71,18 @@ class TableDensity:
     needs no term for it. Otherwise ``u`` is ``z``.
     """
 
-    def __init__(self, model: Separable, table: Table, priors: Floats, sheared: bool) -> None:
-        process, grid = model.process, table.grid
+    def __init__(self, model: Separable, grid: EvenGrid, priors: Floats, sheared: bool) -> None:
+        process, sizes = model.process, np.array(grid.sizes, dtype=float)
         scalars = [len(process), process.noise.mean_laboratory, process.level_sd**2, NOISE_FLOOR]
         constants = np.array([*scalars, (grid.low[-1] + grid.high[-1]) / 2, sheared])
-        flat = np.moveaxis(table.coefficients, 0, -1).flatten()
-        sizes = np.array(table.coefficients.shape[1:], dtype=float)
+        flat = np.moveaxis(_tabulate(model, grid), 0, -1).flatten()
         self._table, self._sheared = (constants, np.vstack(grid.scaling), flat, sizes), sheared
-        self.function: LogDensity = partial(compiled.on_table, priors, *self._table)
+        self.arrays = priors, *self._table
+        axes = len(process.layout) - 1
+        edges = np.linalg.inv(grid.scaling[0])[:axes, :axes] * [1.0, 0.5, 0.5][:axes]
+        #: The covariance of the sheared ``u``, less its signal, if it filled the table evenly.
+        self.extent = edges.T @ edges / 3.0
+        self.function: LogDensity = partial(compiled.on_table, *self.arrays)
 
     def from_z(self, z: Floats) -> Floats:
         u = z.copy()
@@ -68,7 +99,7 @@ class TableDensity:
         return z
 
 
-def first_grid(model: Separable, theta: Floats) -> Grid:
+def first_grid(model: Separable, theta: Floats) -> EvenGrid:
     """A grid around draws from a rough approximation of the posterior."""
     slope, points = along_ridge(model.coordinates(theta))
     reach = np.clip(_REACH_IN_SD * points.std(axis=0), 0.05, 9.0)
@@ -77,41 +108,28 @@ def first_grid(model: Separable, theta: Floats) -> Grid:
     # Few samples leave a long tail of length scales too, which the curvature at the mode misses.
     reach[0] = min(reach[0] + min(250 / len(model.process), 3.0), 5.5)
     centre = np.median(points, axis=0)
-    return _sized(model, slope, centre - reach, centre + reach)
+    length_step = LENGTH_STEP * (1 if isinstance(model.process.kernel, RBF) else 2)
+    steps = np.array([length_step, min(_NOISE_STEP, reach[1] / 5), _RATIO_STEP])[: len(reach)]
+    return EvenGrid.covering(slope, centre - reach, centre + reach, steps)
 
 
-def _sized(model: Separable, slope: float, low: Floats, high: Floats) -> Grid:
-    per_unit = np.array([2.8 * model.roughness, 1.5, 1.2 if model.grouped else 0.9, 0.9])[
-        : len(low)
-    ]
-    # A large set has a narrow posterior, and each of its factorisations is dear.
-    least = np.array([2.0 if len(model.process) > 1000 else 5.0, 7.0, 5.0, 5.0])[: len(low)]
-    sizes = np.minimum(np.ceil(least + per_unit * (high - low)), _MAX_SIZE)
-    return Grid(slope, low, high, tuple(int(size) for size in sizes))
-
-
-def tabulate(model: Separable, grid: Grid) -> Table:
-    """The table on this grid or, if its coefficients have not died away, on a finer one."""
-    table = _tabulate(model, grid)
-    # A larger set's draws lie well inside the box, where the error is below the last coefficients.
-    allowed = TOLERANCE * (0.25 if len(model.process) < 250 else 10.0)
-    finer = grid.refined(table.magnitudes, allowed, _MAX_SIZE)
-    return table if finer.sizes == grid.sizes else _tabulate(model, refined(table, 0))
-
-
-def _tabulate(model: Separable, grid: Grid) -> Table:
+def _tabulate(model: Separable, grid: EvenGrid) -> Floats:
+    """The coefficients of log|C/s²|, the log of the misfit, the level's estimate over its sd, and
+    the log of its variance.
+    """
     slices = progress(grid.slices(model), "Preparing")
     log_determinant, misfit, level, variance = np.stack(
         [model.reduced(*at[:2])(at.noise, at.ratios) for at in slices], axis=1
     )
     smooth = [log_determinant, np.log(misfit), level / np.sqrt(variance), np.log(variance)]
-    table = grid.coefficients(model, np.stack(smooth))
-    magnitudes = 0.5 * np.abs(table[0]) + 0.5 * len(model.process) * np.abs(table[1])
-    return Table(grid, trimmed(table, magnitudes, TOLERANCE / 100), magnitudes)
+    return grid.coefficients(model, np.stack(smooth))
 
 
-def rough_draws(target: TableDensity, u: Floats, rng: np.random.Generator) -> Floats:
-    """Cheap draws of ``u`` from around these, by a few rounds of importance sampling."""
+def rough_draws(target: TableDensity, u: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
+    """Cheap draws of ``u`` from around these, by a few rounds of importance sampling.
+
+    The share of them that is effective comes too. It is small if the posterior is far from normal.
+    """
     for _ in range(3):
         root = matrix_root(np.cov(u.T))
         steps = rng.standard_normal((_ROUGH_DRAWS, len(root)))
@@ -120,29 +138,14 @@ def rough_draws(target: TableDensity, u: Floats, rng: np.random.Generator) -> Fl
         log_weights = target.function(proposed)[0]
         log_weights += (3 + len(root)) / 2 * np.log1p(np.vecdot(steps, steps) / 3)
         weights = softmax(log_weights)
+        effective = 1.0 / (_ROUGH_DRAWS * weights @ weights)
         weights = np.minimum(weights, np.sort(weights)[-50]) + 1e-300
         u = rng.choice(proposed, _ROUGH_DRAWS, p=weights / weights.sum())
-    return u
-
-
-def widened(model: Separable, grid: Grid, theta: Floats, close: float) -> Grid | None:
-    """A grid that reaches further on each side that the draws came close to, if they did."""
-    standard = grid.standardised(model.coordinates(theta))
-    below, above = -standard.min(axis=0), standard.max(axis=0)
-    if max(below.max(), above.max()) < close:
-        return None
-    half = (grid.high - grid.low) / 2
-    low, high = (np.where(side > close - 0.15, (side - 0.4) * half, 0.0) for side in (below, above))
-    return _sized(model, grid.slope, grid.low - low, grid.high + high)
-
-
-def refined(table: Table, attempt: int) -> Grid:
-    """A grid with more points along the axes that need them, and more so at each attempt."""
-    return table.grid.refined(table.magnitudes, TOLERANCE / 10 / 3**attempt, _MAX_SIZE)
+    return u, float(effective)
 
 
 def error_at_draws(
-    model: Separable, grid: Grid, theta: Floats, interpolated: Floats
+    model: Separable, grid: EvenGrid, theta: Floats, interpolated: Floats
 ) -> tuple[float, float]:
     """The table's largest error against the exact likelihood, and what it is allowed to be.
 
