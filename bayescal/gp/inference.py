@@ -8,7 +8,7 @@ from bayescal.core.spectra import Floats, Ints
 from bayescal.core.threads import blas_threads_for
 from bayescal.gp import search
 from bayescal.gp.least_error import minimise_leave_out_error
-from bayescal.gp.pivots import MAX_INDUCING, missed_share, with_inducing
+from bayescal.gp.pivots import MAX_INDUCING, with_inducing
 from bayescal.gp.process import GaussianProcess
 from bayescal.gp.trace import Trace
 
@@ -18,32 +18,31 @@ _ROUGH_SAMPLES, _ROUGH_TOLERANCE = 2000, 2.0
 # Up to this size the exact GP is affordable, so the sparse one is used only if it loses nothing.
 _LARGEST_CHECKED = 4000
 # With more inducing inputs than this share of the samples, the exact GP is as quick.
-_MAX_INDUCING_SHARE = 0.7
-# The variance that the most inducing inputs may miss, over the noise variance.
-_MAX_MISSED = 0.05
+_MAX_INDUCING_SHARE = 0.5
 
 
 def made_sparse(
-    process: GaussianProcess, n_inducing: int | None, rng: np.random.Generator
+    process: GaussianProcess,
+    n_inducing: int | None,
+    rng: np.random.Generator,
+    most: int = MAX_INDUCING,
 ) -> tuple[GaussianProcess, Floats]:
     """The sparse GP, and the rough ``theta`` at which its inducing inputs were chosen."""
     some = search.exact_on_some(process.changed(), _ROUGH_SAMPLES)
     with blas_threads_for(len(some)):
         rough = search.find_mode(some, _ROUGH_TOLERANCE).point
-    return with_inducing(process, rough, n_inducing, rng), rough
+    return with_inducing(process, rough, n_inducing, rng, most), rough
 
 
 def cheapest_form(
     process: GaussianProcess, rng: np.random.Generator
 ) -> tuple[GaussianProcess, Floats]:
     """The sparse GP if it is quicker and as good, or else the exact one; and a rough ``theta``."""
-    sparse, theta = made_sparse(process, None, rng)
-    size = len(sparse.anchors)
-    exact = len(process) <= _LARGEST_CHECKED and (
-        size > _MAX_INDUCING_SHARE * len(process)
-        or (size > MAX_INDUCING and missed_share(sparse, theta) > _MAX_MISSED)
-    )
-    return process if exact else sparse, theta
+    if len(process) > _LARGEST_CHECKED:
+        return made_sparse(process, None, rng)
+    most = max(int(_MAX_INDUCING_SHARE * len(process)), 1)
+    sparse, theta = made_sparse(process, None, rng, most)
+    return process if len(sparse.anchors) > most else sparse, theta
 
 
 def point_estimate(

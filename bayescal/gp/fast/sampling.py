@@ -55,8 +55,8 @@ class _Table:
 
     def had_to_refine(self, z: Floats) -> bool:
         """If it did not, ``error`` and ``allowed`` are those at these draws."""
-        used = self.density.function(self.density.from_z(z))[0]
-        used -= self._prior.log_density_of_z(z).sum(axis=1)
+        posterior = self.density.function(self.density.from_z(z))[0]
+        used = posterior - self._prior.log_density_of_z(z).sum(axis=1)
         theta = self._prior.theta(z)[0]
         self.error, self.allowed = tables.error_at_draws(self._model, self._grid, theta, used)
         if self.error <= self.allowed or self._refinements == _MAX_REFINEMENTS:

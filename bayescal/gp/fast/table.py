@@ -29,7 +29,7 @@ _NOISE_STEP, _RATIO_STEP = 0.5, 0.8
 
 @dataclass(frozen=True, eq=False)
 class EvenGrid(Box):
-    """With nodes at multiples of fixed steps, so a wider or finer one reuses every factorisation."""
+    """With nodes at multiples of fixed steps, so a wider or finer one reuses factorisations."""
 
     steps: Floats
 
@@ -109,6 +109,8 @@ def first_grid(model: Separable, theta: Floats) -> EvenGrid:
     reach[0] = min(reach[0] + min(250 / len(model.process), 3.0), 5.5)
     centre = np.median(points, axis=0)
     length_step = LENGTH_STEP * (1 if isinstance(model.process.kernel, RBF) else 2)
+    if reach[0] < 2 * length_step:  # the fewest nodes would reach further than is needed
+        length_step /= 2
     steps = np.array([length_step, min(_NOISE_STEP, reach[1] / 5), _RATIO_STEP])[: len(reach)]
     return EvenGrid.covering(slope, centre - reach, centre + reach, steps)
 
@@ -152,8 +154,10 @@ def error_at_draws(
     It is checked at the outermost draws, where it is worst, and at a few ordinary ones.
     """
     standard = grid.standardised(model.coordinates(theta))
-    ordinary = np.linspace(0, len(theta) - 1, 1 if len(model.process) > 1000 else 12).astype(int)
-    rows = np.unique([*standard.argmin(axis=0), *standard.argmax(axis=0), *ordinary])
+    # A large set's factorisations are dear, and only the length scale's nodes are few.
+    axes, n_ordinary = (1, 1) if len(model.process) > 1000 else (None, 12)
+    ordinary = np.linspace(0, len(theta) - 1, n_ordinary).astype(int)
+    rows = np.unique([*standard.argmin(axis=0)[:axes], *standard.argmax(axis=0)[:axes], *ordinary])
     exact = np.array([model.process.solve(point).log_likelihood for point in theta[rows]])
     errors = np.abs(exact - interpolated[rows])
     if errors.max() <= TOLERANCE:
