@@ -17,8 +17,9 @@ from bayescal.gp.trace import Trace
 _ROUGH_SAMPLES, _ROUGH_TOLERANCE = 2000, 2.0
 # Up to this size the exact GP is affordable, so the sparse one is used only if it loses nothing.
 _LARGEST_CHECKED = 4000
-# With more inducing inputs than this share of the samples, the exact GP is as quick.
-_MAX_INDUCING_SHARE = 0.5
+# With more inducing inputs than this share of the samples, the exact GP is as quick. The first
+# holds for a large set, and the second for one that has few more than ``MAX_INDUCING``.
+_MAX_INDUCING_SHARES = np.array([0.5, 0.7])
 
 
 def made_sparse(
@@ -40,7 +41,7 @@ def cheapest_form(
     """The sparse GP if it is quicker and as good, or else the exact one; and a rough ``theta``."""
     if len(process) > _LARGEST_CHECKED:
         return made_sparse(process, None, rng)
-    most = max(int(_MAX_INDUCING_SHARE * len(process)), 1)
+    most = int(np.clip(MAX_INDUCING + 1, *_MAX_INDUCING_SHARES * len(process)))
     sparse, theta = made_sparse(process, None, rng, most)
     return process if len(sparse.anchors) > most else sparse, theta
 

@@ -140,8 +140,8 @@ def test_compiled_gradients_equal_finite_differences(name, priors, monkeypatch):
             np.testing.assert_allclose(density(point)[1], expected, rtol=1e-3, atol=1e-3)
         raise Checked
 
-    for module in ("fast.sampling", "sampling.learning"):
-        monkeypatch.setattr(f"bayescal.gp.{module}.run_chains", check)
+    monkeypatch.setattr("bayescal.gp.sampling.learning.run_chains", check)
+    monkeypatch.setattr("bayescal.gp.fast.table.rough_draws", lambda t, u, _: check(t.function, u))
     noise = {"laboratory": np.linspace(0.02, 0.05, 30) ** 2} if priors else {}
     process = process_of(name, 30, grouped=not noise, **noise)
     process = process.changed(priors={**process.priors, **(priors or {})})

@@ -76,3 +76,19 @@ def test_an_exact_gp_that_cannot_fit_is_refused_at_once():
     huge = replace(small, spectra=np.zeros((2_000_000, 2)), references=np.arange(2e6))
     with pytest.raises(ValueError, match="GB of memory.*sparse GP"):
         bc.GPR(approximation="exact").fit_samples(huge)
+
+
+def test_a_middling_set_gets_more_inducing_points_and_only_then_the_exact_gp(monkeypatch):
+    monkeypatch.setattr(estimator, "MAX_EXACT", 200)
+    for module in ("inference", "pivots"):
+        monkeypatch.setattr(f"bayescal.gp.{module}.MAX_INDUCING", 20)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 3))
+    fits = {}
+    for frequency in (0.7, 2.5):
+        y = np.sin(frequency * X).sum(axis=1) + 0.1 * rng.normal(size=600)
+        fits[frequency] = bc.GPR(inference="map", random_state=0).fit(X, y)
+        exact = bc.GPR(inference="map", approximation="exact").fit(X, y)
+        assert fits[frequency].rmsecv_ < 1.02 * exact.rmsecv_
+    assert 20 < len(fits[0.7].process_.inducing) < 300
+    assert fits[2.5].approximation_ == "exact"
