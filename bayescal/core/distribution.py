@@ -63,6 +63,8 @@ class Mixture:
 
     def latent_moments(self) -> tuple[Floats, Floats]:
         """Mean and variance on the response scale."""
+        if self.loc.shape[1] == 1:
+            return self.loc[:, 0].copy(), self._unit_variance * self.scale[:, 0] ** 2
         mean = self._average(self.loc)
         spread = (self.loc - mean[:, None]) ** 2 + self._unit_variance * self.scale**2
         return mean, self._average(spread)
@@ -106,9 +108,9 @@ class Mixture:
 
     def quantile(self, probability: float) -> Floats:
         unit = scipy.special.stdtrit(self.df, probability)
+        if self.loc.shape[1] == 1:
+            return responses.backward(self.response, self.loc[:, 0] + unit * self.scale[:, 0])
         each = self.loc + unit * self.scale
-        if each.shape[1] == 1:
-            return responses.backward(self.response, each[:, 0])
         # The components' own quantiles bracket the mixture's, which keeps Newton's method safe.
         low, high, z = each.min(axis=1), each.max(axis=1), self._average(each)
         tolerance = 1e-4 * self._average(self.scale)

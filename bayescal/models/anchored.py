@@ -1,10 +1,14 @@
-"""A small stand-in for a kernel model, on synthetic anchors. It can be traced to ONNX."""
+"""A small stand-in for a kernel model, on synthetic anchors. It can be traced to ONNX.
+
+Between the embedding and the result, every array is (..., row, column), and a number for each row
+is a column. So the same code serves several stand-ins whose arrays are stacked.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +18,8 @@ from bayescal.core.inputs import Inputs
 from bayescal.core.records import stored
 from bayescal.core.spectra import Floats
 
-#: Leverage is summed apart over the principal components up to each of these.
+#: Leverage is summed apart over the principal components up to each of these, which
+#: grow in proportion if there are more.
 LEVERAGE_BANDS = (4, 12, 25, 50)
 _TINY = 1e-9
 
@@ -44,19 +49,32 @@ class Embedding:
         return (self.unscaled(inputs) - self.centre) * self.gains
 
 
-@stored("anchors", "counts steps norms")
+@stored("anchors", "counts steps norms axes")
 @dataclass(frozen=True, eq=False)
 class Anchors:
     """Made-up points, rounded to whole steps so that they take little room."""
 
-    #: (coordinate, anchor)
+    #: (axis, anchor)
     counts: Floats
     steps: Floats
     norms: Floats
+    #: (coordinate, axis): the few directions in which the anchors lie. None for the coordinates.
+    axes: Floats | None = None
+
+    def __getitem__(self, chosen: Any) -> Anchors:
+        return replace(self, counts=self.counts[:, chosen].copy(), norms=self.norms[chosen])
+
+    @property
+    def points(self) -> Floats:
+        along = self.counts.T * self.steps
+        return along if self.axes is None else along @ self.axes.T
 
     def locate(self, rows: Floats) -> Location:
-        products, own = (rows * self.steps) @ self.counts, np.vecdot(rows, rows)[:, None]
-        return Location(rows, own, np.maximum(own + self.norms - 2.0 * products, _TINY))
+        along, own = rows if self.axes is None else rows @ self.axes, _dot(rows, rows)
+        distances = (along * (-2.0 * self.steps)) @ self.counts
+        distances += self.norms
+        distances += own
+        return Location(rows, own, np.maximum(distances, _TINY))
 
 
 class Location(NamedTuple):
@@ -65,20 +83,11 @@ class Location(NamedTuple):
     from_centre: Floats
     distances: Floats
 
-    def basis(self, kernel: str, length_scale: float) -> tuple[Floats, Floats]:
-        """The kernel with each anchor, less one, and what multiplies the linear term.
-
-        That fades as the kernel does, so that an odd spectrum gets no wilder an estimate than the
-        full model gives it.
-        """
-        fading = 1.0 + kernel_less_one(kernel, self.from_centre, length_scale)
-        return kernel_less_one(kernel, self.distances, length_scale), fading
-
 
 @stored("remoteness", "means directions variances")
 @dataclass(frozen=True, eq=False)
 class Remoteness:
-    """The principal components of the first anchors, in the kernel's own space.
+    """Principal components in the kernel's own space, from the kernel with the first anchors.
 
     A GP's variance is nearly a weighted sum of a row's squared scores and of what they leave.
     """
@@ -89,17 +98,18 @@ class Remoteness:
 
     def __call__(self, location: Location, kernel: Floats, mean: Floats) -> tuple[Floats, Floats]:
         """The measures that the variance depends on, and each anchor's share by its nearness."""
-        first = kernel[:, : len(self.means)]
+        first = kernel[..., : self.means.shape[-1]]
         squares = ((first - self.means) @ self.directions) ** 2
-        own = self.means.mean() - 2.0 * first.mean(axis=1, keepdims=True)
-        left = np.abs(own - squares @ self.variances[:, None]) + 0.1 * self.variances[-1]
-        band = np.digitize(np.arange(len(self.variances)), LEVERAGE_BANDS)
+        own = self.means.mean(axis=-1, keepdims=True) - 2.0 * first.mean(axis=-1, keepdims=True)
+        least = self.variances.min(axis=-1, keepdims=True, where=self.variances > 0, initial=np.inf)
+        left = np.abs(own - _dot(squares, self.variances)) + 0.1 * least
+        count = squares.shape[-1]
+        band = np.digitize(np.arange(count) * min(LEVERAGE_BANDS[-1] / count, 1), LEVERAGE_BANDS)
         leverages = squares @ np.eye(len(LEVERAGE_BANDS))[band] + 1.0
         nearness = ((1.0 / location.distances) ** 2) ** 2
-        total = nearness.sum(axis=1, keepdims=True)
-        return np.hstack(
-            [np.log(np.hstack([left, leverages, total])), mean[:, None]]
-        ), nearness / total
+        total = nearness.sum(axis=-1, keepdims=True)
+        logs = np.log(np.concatenate([left, leverages, total], axis=-1))
+        return np.concatenate([logs, mean], axis=-1), nearness * (1.0 / total)
 
 
 @stored("anchored_spread", "remoteness centre reach weights local least")
@@ -117,12 +127,12 @@ class AnchoredSpread:
 
     def design(self, measures: Floats) -> Floats:
         near = np.clip((measures - self.centre) / self.reach, -1.0, 1.0)
-        first, second = np.triu_indices(len(self.centre))
-        return np.hstack([near, np.take(near, first, axis=1) * np.take(near, second, axis=1)])
+        first, second = (np.take(near, i, axis=-1) for i in np.triu_indices(near.shape[-1]))
+        return np.concatenate([near, first * second], axis=-1)
 
     def __call__(self, location: Location, kernel: Floats, mean: Floats) -> Floats:
         measures, shares = self.remoteness(location, kernel, mean)
-        log_variance = self.design(measures) @ self.weights + shares @ self.local
+        log_variance = _dot(self.design(measures), self.weights) + _dot(shares, self.local)
         return np.maximum(np.exp(log_variance), self.least)
 
 
@@ -132,7 +142,11 @@ class AnchoredSpread:
 )
 @dataclass(frozen=True, eq=False)
 class AnchoredRegression:
-    """The mean is linear in the kernel with the anchors, and in the features."""
+    """The mean is linear in the kernel with the anchors, and in the features.
+
+    The second term fades as the kernel does, so that an odd spectrum gets no wilder an estimate
+    than the full model gives it.
+    """
 
     embedding: Embedding
     anchors: Anchors
@@ -144,19 +158,24 @@ class AnchoredRegression:
     spread: AnchoredSpread
     df: float
 
+    def kernel_at(self, distances: Floats) -> Floats:
+        """Less one."""
+        return kernel_less_one(self.kernel, distances, self.length_scale)
+
     def evaluate(self, location: Location) -> tuple[Floats, Floats]:
         """The kernel with the anchors, and the mean."""
-        kernel, fading = location.basis(self.kernel, self.length_scale)
-        linear = fading[:, 0] * (location.rows @ self.slopes)
-        return kernel, kernel @ self.weights + linear + self.constant
+        both = self.kernel_at(np.concatenate([location.distances, location.from_centre], axis=-1))
+        kernel, fading = both[..., :-1], both[..., -1:]
+        linear = (1.0 + fading) * _dot(location.rows, self.slopes)
+        return kernel, _dot(kernel, self.weights) + linear + self.constant
 
     def mean(self, inputs: Inputs) -> Floats:
-        return self.evaluate(self.anchors.locate(self.embedding(inputs)))[1]
+        return self.evaluate(self.anchors.locate(self.embedding(inputs)))[1][:, 0]
 
     def moments(self, inputs: Inputs) -> tuple[Floats, Floats]:
         location = self.anchors.locate(self.embedding(inputs))
         kernel, mean = self.evaluate(location)
-        return mean, self.spread(location, kernel, mean)
+        return mean[..., 0], self.spread(location, kernel, mean)[..., 0]
 
     def distribution(self, inputs: Inputs) -> Mixture:
         mean, variance = self.moments(inputs)
@@ -164,3 +183,7 @@ class AnchoredRegression:
 
     def joint_draws(self, inputs: Inputs, rng: np.random.Generator) -> Floats:
         raise ValueError("An exported GP does not know what its errors share. Use the full model.")
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.vecdot(a, b, keepdims=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from bayescal.core.spectra import Axis, Floats, Ints
 # Dense tiles this wide waste some arithmetic on zeros, but run at the speed of BLAS.
 _TILE_CHANNELS, _SMALL_TILE = 32, 16
 _TILE_ROWS = 256
+_FEW_TILES = 6
 # A step this many times those on both sides of it is a gap, not a dropped channel or two.
 _GAP = 3.5
 
@@ -27,18 +29,44 @@ class Banded:
     n_inputs: int
 
     def __call__(self, values: Floats) -> Floats:
-        # For one spectrum, or in a trace for ONNX, all the tiles are best taken in one product.
         if not isinstance(values, np.ndarray) or len(values) == 1:
-            channels, tiles = self._stacked_tiles
-            products = np.take(values, channels, axis=1).transpose(1, 0, 2) @ tiles
-            padded = products.transpose(1, 0, 2).reshape(-1, len(tiles) * _SMALL_TILE)
-            return padded[:, : len(self.starts)]
+            return self._at_once(values)
         result = np.empty((len(values), len(self.starts)))
         for start in range(0, len(values), _TILE_ROWS):
             rows = slice(start, start + _TILE_ROWS)
             for inputs, outputs, tile in self._tiles:
                 np.matmul(values[rows, inputs], tile, out=result[rows, outputs])
         return result
+
+    def _at_once(self, values: Floats) -> Floats:
+        """For one spectrum, or in a trace for ONNX, all the tiles are best taken in one product."""
+        (channels, tiles), n_outputs = self._stacked_tiles, len(self.starts)
+        if self._changes_nothing:
+            return values.copy()
+        windows = np.take(values, channels, axis=1)
+        distinct, which = self._distinct_tiles
+        if len(distinct) > min(_FEW_TILES, len(tiles) / 2):
+            products = (windows.transpose(1, 0, 2) @ tiles).transpose(1, 0, 2)
+            return products.reshape(-1, len(tiles) * _SMALL_TILE)[:, :n_outputs]
+        # On an even axis only the tiles at the ends differ, so every window meets every kind.
+        size = len(tiles) * len(distinct) * _SMALL_TILE
+        wanted = np.arange(size).reshape(len(tiles), len(distinct), -1)[range(len(tiles)), which]
+        products = (windows @ np.hstack(list(distinct))).reshape(-1, size)
+        return np.take(products, wanted.ravel()[:n_outputs], axis=1)
+
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        """As with a parabola through three points, up to rounding."""
+        places = self.starts[:, None] + np.arange(self.weights.shape[1])
+        same = places == np.arange(len(places))[:, None]
+        return same.sum() == len(same) == self.n_inputs and _alike(self.weights, same)
+
+    @cached_property
+    def _distinct_tiles(self) -> tuple[Floats, Ints]:
+        """One tile for each run of tiles that are alike, and the run of each."""
+        tiles = self._stacked_tiles[1]
+        opens = np.array([True, *(not _alike(*pair) for pair in pairwise(tiles))])
+        return tiles[opens], np.cumsum(opens) - 1
 
     @cached_property
     def _stacked_tiles(self) -> tuple[Ints, Floats]:
@@ -66,6 +94,10 @@ class Banded:
             tile[starts[:, None] - inputs.start + offsets, columns] = self.weights[outputs]
             tiles.append((inputs, outputs, tile))
         return tiles
+
+
+def _alike(a: Floats, b: Floats) -> bool:
+    return bool(np.abs(a - b).max() <= 1e-14 * np.abs(a).max())
 
 
 def gaps(axis: Axis, owner: str) -> Ints:

@@ -42,12 +42,10 @@ class Operations:
 @dataclass(frozen=True)
 class StandardNormal:
     def __call__(self, values: Floats) -> Floats:
-        n_channels = values.shape[1]
-        mean = np.sum(values, axis=1, keepdims=True) / n_channels
-        centred = values - mean
-        centred *= _reciprocal(
-            np.sqrt(np.vecdot(centred, centred) / (n_channels - 1))[:, None], mean
-        )
+        mean = np.mean(values, axis=1, keepdims=True)
+        centred, root = values - mean, np.sqrt(values.shape[1] - 1)
+        size = np.sqrt(np.vecdot(centred, centred, keepdims=True))
+        centred *= root / np.where(size > _FLAT * root * np.abs(mean), size, np.inf)
         return centred
 
 

@@ -52,18 +52,20 @@ class Plausible:
         return cls(mean, sd**2, usual, sd**2 if bounded else np.inf, centres, heights, width)
 
     def __call__(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        excess = np.maximum(variance - self.usual, 0.0)
-        trust = 1.0 / (1.0 + excess / (_BREADTH**2 * self.variance))
+        usual, broad = np.minimum(variance, self.usual), _BREADTH**2 * self.variance
+        excess = variance - usual
+        trust = broad / (broad + excess)
         drawn_in = self.mean + trust * (mean - self.mean)
-        spread = (trust * variance)[:, None]
+        spread = trust * variance
         offsets, total = self.centres - drawn_in[:, None], spread + self.width**2
-        masses = self.heights * _normal(offsets, total)
-        shift = np.sum(masses * offsets * spread / total, axis=1) / (1.0 + np.sum(masses, axis=1))
+        # Each bump's mass is this over the root of the total.
+        masses = self.heights / np.sqrt(2 * np.pi) * np.exp(offsets**2 * (-0.5 / total)[:, None])
+        pull = np.vecdot(masses, offsets) / (np.sqrt(total) + np.sum(masses, axis=1))
         # The GP may be right after all, so the interval still reaches its estimate.
         doubt = excess + (drawn_in - mean) ** 2
-        return drawn_in + shift, np.minimum(variance, self.usual) + doubt / (
-            1 + doubt / self.widest
-        )
+        if self.widest < np.inf:
+            doubt = doubt / (1 + doubt / self.widest)
+        return drawn_in + pull * spread / total, usual + doubt
 
 
 def _normal(offsets: Floats, variance: Floats | float) -> Floats:

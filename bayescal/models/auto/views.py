@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -39,11 +39,13 @@ class View:
     baseline: bool = False
     #: For local scaling, the usual mean square around each column.
     energy: Floats | None = None
+    #: In a trace for ONNX, what lowers the precision of the broad smoothing's matrices.
+    lowered: Callable[[Floats], Floats] | None = None
 
     def __call__(self, spectra: Floats) -> Floats:
         values = self.filtered(spectra)
         if self.energy is not None:
-            return values / np.sqrt(broad(values**2) / self.energy + _LEAST_ENERGY)
+            return values / np.sqrt(broad(values**2, self.lowered) / self.energy + _LEAST_ENERGY)
         return standard_normal(values) if self.snv else values
 
     def filtered(self, spectra: Floats) -> Floats:
@@ -53,12 +55,12 @@ class View:
         if self.knee:
             spectra = np.log(np.maximum(spectra / self.knee, -0.5) + 1.0)
         values = self.filter(spectra)
-        return values - broad(values) if self.baseline else values
+        return values - broad(values, self.lowered) if self.baseline else values
 
 
-def broad(values: Floats) -> Floats:
+def broad(values: Floats, lowered: Callable[[Floats], Floats] | None = None) -> Floats:
     """Each row smoothed with a wide Gaussian window."""
-    gather, scatter = _smoother(values.shape[1])
+    gather, scatter = map(lowered or np.asarray, _smoother(values.shape[1]))
     return values @ gather @ scatter
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayescal.core import records
+from bayescal.core.inputs import Inputs
 from bayescal.core.progress import progress
 from bayescal.core.threads import blas_threads_for
 from bayescal.models.anchored import AnchoredRegression
@@ -19,15 +20,18 @@ from bayescal.models.exported import Loss
 from bayescal.models.linear.regression import LinearRegression
 from bayescal.models.model import Model
 from bayescal.models.predictor import Predictor
-from bayescal.routine.exporting.distilling import Distiller, Listener
+from bayescal.routine.exporting.distilling import Answers, Distiller, Listener, single_precision
 from bayescal.routine.exporting.synthetic import Synthesiser
 
-_ANCHORS = (100, 200, 400, 800)
-#: The anchors' coordinates take two bytes each, or one where all would take more than this.
-_ROOM = 800_000
-_QUESTIONS, _CHECKS = 4000, 600
+_ANCHORS = (100, 200, 400, 600)
+#: Anchors are chosen from so many mixes for each sample, within these bounds.
+_MIXES_PER_SAMPLE, _MIXES = 5, (600, 1600)
+#: The kernel models share this many axes for their anchors, but each has at least that many.
+_AXES, _LEAST_AXES = 192, 48
+_QUESTIONS_PER_MIX, _CHECKS = 5, 600
+_MOST_KNOWN = 3000
 #: Refining stops at this rise in RMSEP and change of width. A step must remove a share of them.
-_SMALL_RISE, _SMALL_CHANGE, _WORTH_A_STEP = 0.001, 0.04, 0.15
+_SMALL_RISE, _SMALL_CHANGE, _WORTH_A_STEP = 0.0003, 0.02, 0.15
 #: The step in which a histogram's bars are kept, as a ratio of densities.
 _BAR = 0.1
 #: Records that are calibration data. None may be left.
@@ -37,35 +41,43 @@ _PRIVATE = {"samples", "pretreated"}
 def anonymous_predictor(model: Model, rng: np.random.Generator) -> tuple[Predictor, Loss]:
     full = model.predictor_
     records.to_record(full)  # which refuses a foreign step by name
-    makers = [(m.predictor_, Synthesiser(m.samples_.single_scans(), rng)) for m in _lineage(model)]
+    listeners = {id(leaf): Listener(leaf) for leaf in _kernel_models(full)}
+
+    def ask(questions: Iterable[tuple[Predictor, Inputs]]) -> list[Answers]:
+        for predictor, inputs in questions:
+            listening = records.rebuilt(predictor, lambda part: listeners.get(id(part), part))
+            listening.distribution(inputs)
+        return [listener.answers() for listener in listeners.values()]
+
+    makers = []
+    for layer in _lineage(model):
+        known = layer.samples_.single_scans()
+        known = known[rng.permutation(len(known))[:_MOST_KNOWN]]
+        seen = [answers.inputs.values for answers in ask([(layer.predictor_, known)])]
+        makers.append((layer.predictor_, Synthesiser(known, rng, seen)))
     checks = makers[0][1].questions(_CHECKS)
     wanted = full.summary(checks, 0.95)
-    listeners = {id(leaf): Listener(leaf) for leaf in _kernel_models(full)}
 
     def with_stand_ins(stand_ins: dict[int, Any]) -> tuple[Predictor, Loss]:
         predictor = records.rebuilt(full, lambda part: stand_ins.get(id(part), _anonymous(part)))
         n_anchors = max((len(s.weights) for s in stand_ins.values()), default=0)
         return predictor, _loss(full, wanted, predictor.summary(checks, 0.95), n_anchors)
 
-    def ask(count: int, kind: str) -> list[Any]:
-        for predictor, maker in makers:
-            listening = records.rebuilt(predictor, lambda part: listeners.get(id(part), part))
-            listening.distribution(getattr(maker, kind)(count // len(makers)))
-        return [listener.answers() for listener in listeners.values()]
-
     if not listeners:
         return _checked(*with_stand_ins({}))
+    n_mixes = np.clip(_MIXES_PER_SAMPLE * max(p.n_samples for p, _ in makers), *_MIXES)
+    each, n_axes = -(-n_mixes // len(makers)), max(_AXES // len(listeners), _LEAST_AXES)
     with blas_threads_for(1000):
-        order = rng.permutation(_ANCHORS[-1] // len(makers) * len(makers))
-        candidates = [answers.inputs[order] for answers in ask(len(order), "mixes")]
-        distillers = list(map(Distiller.best, ask(_QUESTIONS, "questions"), candidates))
+        order = rng.permutation(each * len(makers))
+        mixes = ask((predictor, maker.mixes(each)) for predictor, maker in makers)
+        asked = ask((p, maker.questions(_QUESTIONS_PER_MIX * each)) for p, maker in makers)
+        real = ask((predictor, maker.known) for predictor, maker in makers)
+        ladders = [
+            Distiller.best(answers, own.inputs, made.inputs[order], n_axes).stand_ins(_ANCHORS)
+            for answers, own, made in zip(asked, real, mixes, strict=True)
+        ]
         best = None
-        n_coordinates = sum(distiller.rows.shape[1] for distiller in distillers)
-        for n_anchors in progress(_ANCHORS, "Distilling"):
-            levels = (
-                32767 if 2 * n_anchors * n_coordinates <= _ROOM or len(distillers) == 1 else 127
-            )
-            stand_ins = [distiller.fit(n_anchors, levels) for distiller in distillers]
+        for stand_ins in progress(zip(*ladders, strict=True), "Distilling", len(_ANCHORS)):
             found = with_stand_ins(dict(zip(listeners, stand_ins, strict=True)))
             if best is None or _size(found[1]) < (1 - _WORTH_A_STEP) * _size(best[1]):
                 best = found
@@ -106,18 +118,13 @@ def _anonymous(part: Any) -> Any:
         used: Any = {name: getattr(part.factors, name)[: part.n_factors] for name in unused}
         return replace(part, factors=replace(part.factors, **used))
     if isinstance(part, Space):
-        return replace(part, loadings=_single_precision(part.loadings))
+        return replace(part, loadings=single_precision(part.loadings))
     if isinstance(part, Projection):
-        return replace(part, matrices=_single_precision(part.matrices))
+        return replace(part, matrices=single_precision(part.matrices))
     if isinstance(part, Plausible):
         # From an exact smoothed histogram, a small set's references could be worked out again.
         return replace(part, heights=np.round(part.heights / part.width / _BAR) * part.width * _BAR)
     return part.anonymous() if hasattr(part, "anonymous") else part
-
-
-def _single_precision(values: np.ndarray) -> np.ndarray:
-    """A file stores these in half the room."""
-    return values.astype(np.float32).astype(float)
 
 
 def _loss(full: Predictor, wanted: Any, found: Any, n_anchors: int) -> Loss:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
@@ -9,10 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from bayescal.core.distances import median_distance
+from bayescal.core.distances import (
+    kernel_less_one,
+    median_distance,
+    squared_distances,
+    squared_norms,
+)
 from bayescal.core.distribution import Mixture
 from bayescal.core.inputs import Inputs
-from bayescal.core.spectra import Floats
+from bayescal.core.spectra import Floats, Ints
 from bayescal.gp.prediction import Posterior
 from bayescal.models.anchored import (
     LEVERAGE_BANDS,
@@ -32,9 +38,17 @@ _SCALES = (0.5, 1.5, 4.5, 13.5, 40.0)
 _RIDGES = np.logspace(-13, -3, 6)
 #: Every so many questions are kept out of the fit, to choose among those.
 _CHECKED = 6
-_MOST_EXCUSE = 30.0
+#: No question is nearer to a calibration spectrum than this share of those are to another.
+_NEAREST_SHARE = 0.05
+#: The kernel and the covariates' weight are chosen with this many anchors.
+_TRIAL_ANCHORS = 150
+#: So that a coordinate of an anchor takes one byte, and one of an axis two.
+_ANCHOR_LEVELS, _AXIS_LEVELS = 127, 32767
 #: A covariate's standard deviation, or a change of category, in median distances.
 _COVARIATE_GAINS = (0.03, 0.1, 0.3, 1.0)
+
+#: A family and a length scale.
+type Kernel = tuple[str, float]
 
 
 class Listener:
@@ -101,10 +115,25 @@ class Answers:
     variance: Floats
     df: float
     #: The regression's own family and length scale, if its kernel is as simple as that.
-    kernel: tuple[str, float] | None
+    kernel: Kernel | None
+
+    def away_from(self, known: Floats) -> Answers:
+        """Without questions much nearer to a calibration spectrum than those are to each other.
+
+        A GP is surer there than it will be of a new spectrum, and an export must not show where.
+        """
+        centre = known.mean(axis=0)
+        among = squared_distances(known - centre)
+        np.fill_diagonal(among, np.inf)
+        nearest = squared_distances(self.inputs.values - centre, known - centre).min(axis=1)
+        limit = min(np.quantile(among.min(axis=1), _NEAREST_SHARE), np.quantile(nearest, 0.3))
+        kept = nearest >= limit
+        return replace(
+            self, inputs=self.inputs[kept], mean=self.mean[kept], variance=self.variance[kept]
+        )
 
 
-def _own_kernel(regression: Any) -> tuple[str, float] | None:
+def _own_kernel(regression: Any) -> Kernel | None:
     if isinstance(regression, LSSVMRegression):
         return "rbf", regression.machine.length_scale
     posterior = getattr(regression, "posterior", regression)
@@ -119,34 +148,44 @@ def _own_kernel(regression: Any) -> tuple[str, float] | None:
 class Distiller:
     """Weighted least squares, in which an error counts in the model's own standard deviations."""
 
-    def __init__(self, answers: Answers, candidates: Inputs, covariate_gain: float) -> None:
-        self.answers, self.embedding = answers, _embedding(candidates, covariate_gain)
-        self.rows, self.candidates = self.embedding(answers.inputs), self.embedding(candidates)
-        usual = np.median(answers.variance)
-        # An odd spectrum's wide interval excuses some error, but it still counts in an RMSEP.
-        self.weights = np.minimum(answers.variance + usual, _MOST_EXCUSE * usual) ** -0.5
+    def __init__(
+        self, answers: Answers, known: Inputs, mixes: Inputs, n_axes: int, covariate_gain: float
+    ) -> None:
+        self.answers, self.embedding = answers, _embedding(mixes, covariate_gain)
+        self.rows, points = self.embedding(answers.inputs), self.embedding(mixes)
+        self.known = self.embedding(known)
+        self.weights = (answers.variance + np.median(answers.variance)) ** -0.5
         self.checked = np.arange(len(self.rows)) % _CHECKED == 0
-        self._span = _principal(self.candidates, most=len(self.rows) // 5)[1]
-        self.kernel: tuple[str, float] | None = None
+        # A GP's slope lies in the span of its calibration, so the linear term stays there.
+        self._span = _principal(points, most=len(self.rows) // 5)[1]
+        self.candidates = _rounded(points, self._span[:, :n_axes])
+        self._trial = self.candidates[:_TRIAL_ANCHORS].locate(self.rows)
+        self.kernel = self._best_kernel()
+        self._linear = self._linear_basis(self.kernel, self._span)
 
     @classmethod
-    def best(cls, answers: Answers, candidates: Inputs) -> Distiller:
+    def best(cls, answers: Answers, known: Inputs, mixes: Inputs, n_axes: int) -> Distiller:
         """With the covariates, if there are any, weighted as suits this regression."""
+        answers = answers.away_from(known.values)
+        if not mixes.covariates:
+            return cls(answers, known, mixes, n_axes, 0.0)
+        each = (cls(answers, known, mixes, n_axes, gain) for gain in _COVARIATE_GAINS)
+        return min(each, key=cls.trial_error)
 
-        def error(distiller: Distiller) -> float:
-            misses = distiller.fit(200, 32767).mean(answers.inputs) - answers.mean
-            return float(np.abs(misses * distiller.weights)[distiller.checked].mean())
+    def trial_error(self) -> float:
+        return self._solve(self._trial, self.kernel, *self._linear)[0]
 
-        if not candidates.covariates:
-            return cls(answers, candidates, 0.0)
-        return min((cls(answers, candidates, gain) for gain in _COVARIATE_GAINS), key=error)
+    def stand_ins(self, counts: Sequence[int]) -> Iterator[AnchoredRegression]:
+        """One for each number of anchors, with the candidates that help most."""
+        location = self.candidates.locate(self.rows)
+        left = self._beyond_linear(location, self.kernel, self._linear[0])[0][~self.checked]
+        order = _most_useful(left.T @ left, counts[-1])
+        del location, left  # which are large, and would last as long as this generator
+        for count in counts:
+            yield self._fit(self.candidates[order[:count]])
 
-    def fit(self, n_anchors: int, levels: int) -> AnchoredRegression:
-        anchors = _rounded(self.candidates[:n_anchors], levels)
+    def _fit(self, anchors: Anchors) -> AnchoredRegression:
         location = anchors.locate(self.rows)
-        if self.kernel is None:
-            self.kernel = self._best_kernel(location)
-            self._linear = self._linear_basis(location.basis(*self.kernel)[1])
         _, weights, linear = self._solve(location, self.kernel, *self._linear)
         unfitted: Any = None
         stand_in = AnchoredRegression(
@@ -159,46 +198,49 @@ class Distiller:
             unfitted,
             self.answers.df,
         )
-        return replace(stand_in, spread=_spread(stand_in, location, self.answers.variance))
+        spread = _spread(stand_in, location, self.answers.variance, self.known)
+        return replace(stand_in, spread=spread)
 
-    def _best_kernel(self, location: Location) -> tuple[str, float]:
+    def _best_kernel(self) -> Kernel:
         """The regression's own, or the best of a grid and then of ever nearer length scales."""
         if own := self.answers.kernel:
             return own[0], float(own[1] * self.embedding.gains[0])
-        leading = np.column_stack([np.ones(len(self.rows)), self.rows @ self._span[:, :50]])
 
         @cache
-        def error(kernel: tuple[str, float]) -> float:
-            design = leading.copy()
-            design[:, 1:] *= location.basis(*kernel)[1]
-            return self._solve(location, kernel, *self._orthonormal(design))[0]
+        def error(kernel: Kernel) -> float:
+            linear = self._linear_basis(kernel, self._span[:, :50])
+            return self._solve(self._trial, kernel, *linear)[0]
 
         family, scale = min(product(_FAMILIES, _SCALES), key=error)
         for step in (3**0.5, 3**0.25):
             family, scale = min(product([family], scale * step ** np.arange(-1, 2)), key=error)
         return family, float(scale)
 
-    def _linear_basis(self, fading: Floats) -> tuple[Floats, Floats]:
-        """A GP's slope lies in the span of its calibration, so the linear term stays there."""
-        span = self._span
+    def _linear_basis(self, kernel: Kernel, span: Floats) -> tuple[Floats, Floats]:
+        """Weighted columns, orthonormal over the fitted rows, and their constants and slopes."""
+        fading = 1.0 + kernel_less_one(kernel[0], self._trial.from_centre, kernel[1])
         design = np.column_stack([np.ones(len(fading)), fading * (self.rows @ span)])
-        basis, to_linear = self._orthonormal(design)
-        return basis, np.vstack([to_linear[:1], span @ to_linear[1:]])
-
-    def _orthonormal(self, design: Floats) -> tuple[Floats, Floats]:
-        """The weighted columns made orthonormal over the fitted rows, and the map that does it."""
-        design = design * self.weights[:, None]
+        design *= self.weights[:, None]
         sizes, axes = _principal(design[~self.checked], most=len(design) // 4)
-        return design @ (axes / sizes), axes / sizes
+        axes = axes / sizes
+        return design @ axes, np.vstack([axes[:1], span @ axes[1:]])
+
+    def _beyond_linear(
+        self, location: Location, kernel: Kernel, basis: Floats
+    ) -> tuple[Floats, Floats]:
+        """The kernel's columns and, last, the answers, less their parts along the basis."""
+        columns = kernel_less_one(kernel[0], location.distances, kernel[1])
+        both = np.column_stack([columns, self.answers.mean])
+        both *= self.weights[:, None]
+        along = (basis.T * ~self.checked) @ both
+        both -= basis @ along
+        return both, along
 
     def _solve(
-        self, location: Location, kernel: tuple[str, float], basis: Floats, to_linear: Floats
+        self, location: Location, kernel: Kernel, basis: Floats, to_linear: Floats
     ) -> tuple[float, Floats, Floats]:
         """The error on the checked rows, the anchors' weights, and the linear coefficients."""
-        both = np.column_stack([location.basis(*kernel)[0], self.answers.mean])
-        both *= self.weights[:, None]
-        along = basis.T @ (both * ~self.checked[:, None])
-        both -= basis @ along
+        both, along = self._beyond_linear(location, kernel, basis)
         fitted, checked = both[~self.checked], both[self.checked]
         gram = fitted.T @ fitted
         sizes, axes = np.linalg.eigh(gram[:-1, :-1])
@@ -207,6 +249,25 @@ class Distiller:
         errors = np.mean(np.abs(checked[:, :-1] @ weights - checked[:, -1:]), axis=0)
         best = weights[:, errors.argmin()]
         return float(errors.min()), best, to_linear @ (along[:, -1] - along[:, :-1] @ best)
+
+
+def _most_useful(gram: Floats, count: int) -> Ints:
+    """Forward selection for least squares, from the products of the columns and, last, the target.
+
+    It is a Cholesky factorisation that pivots on the column that removes most squared error.
+    """
+    sizes, gains = gram.diagonal()[:-1].copy(), gram[-1, :-1].copy()
+    count, floor = min(count, len(sizes)), 1e-12 * sizes.max() + 1e-300
+    factor, order = np.zeros((count, len(sizes))), np.zeros(count, dtype=np.intp)
+    for step in range(count):
+        removed = gains**2 / (np.maximum(sizes, 0.0) + floor)
+        removed[order[:step]] = -1.0
+        order[step] = best = removed.argmax()
+        pivot = np.sqrt(max(sizes[best], 0.0) + floor)
+        factor[step] = (gram[best, :-1] - factor[:step, best] @ factor[:step]) / pivot
+        gains -= factor[step] * gains[best] / pivot
+        sizes -= factor[step] ** 2
+    return order
 
 
 def _principal(rows: Floats, most: int) -> tuple[Floats, Floats]:
@@ -232,26 +293,47 @@ def _embedding(inputs: Inputs, covariate_gain: float) -> Embedding:
     return replace(plain, centre=rows.mean(axis=0), gains=gains)
 
 
-def _rounded(points: Floats, levels: int) -> Anchors:
+def _rounded(points: Floats, axes: Floats) -> Anchors:
     """Anchors are made up, so rounding them loses little: their weights are fitted afterwards."""
-    steps = np.abs(points).max(axis=0) / levels + 1e-300
-    counts = np.rint(points / steps) + 0.0
-    return Anchors(np.ascontiguousarray(counts.T), steps, np.sum((counts * steps) ** 2, axis=1))
+    scores = points @ axes
+    steps = np.abs(scores).max(axis=0) / _ANCHOR_LEVELS + 1e-300
+    counts, whole_axes = np.rint(scores / steps).T + 0.0, np.rint(axes * _AXIS_LEVELS) + 0.0
+    anchors = Anchors(counts, steps / _AXIS_LEVELS, np.zeros(0), whole_axes)
+    return replace(anchors, norms=squared_norms(anchors.points))
 
 
-def _remoteness(stand_in: AnchoredRegression) -> Remoteness:
-    anchors, n_components = stand_in.anchors, LEVERAGE_BANDS[-1]
-    first = anchors.counts.T[: 3 * n_components] * anchors.steps
-    kernel = stand_in.evaluate(anchors.locate(first))[0][:, : len(first)]
+def _remoteness(stand_in: AnchoredRegression, known: Floats) -> Remoteness:
+    """The known rows' principal components, within the span of the first anchors."""
+    count = max(len(stand_in.weights) // 3, LEVERAGE_BANDS[-1])
+    anchors = stand_in.anchors[: 2 * count]
+    kernel, of_known = (
+        stand_in.kernel_at(anchors.locate(rows).distances) for rows in (anchors.points, known)
+    )
     means = kernel.mean(axis=0)
     sizes, axes = np.linalg.eigh(kernel - means - means[:, None] + means.mean())
-    kept = np.flatnonzero(sizes > 1e-11 * sizes[-1])[::-1][:n_components]
-    directions = (axes[:, kept] - axes[:, kept].mean(axis=0)) / sizes[kept] * np.sqrt(len(first))
-    return Remoteness(means, directions, sizes[kept] / len(first))
+    kept = sizes > 1e-11 * sizes[-1]
+    basis = (axes[:, kept] - axes[:, kept].mean(axis=0)) / np.sqrt(sizes[kept])
+    scores = (of_known - means) @ basis
+    # The anchors' own spread fills in the directions that a small set lacks.
+    scatter = scores.T @ scores / len(scores) + np.diag(0.02 * sizes[kept] / len(kernel))
+    variances, turn = (part[..., ::-1][..., :count] for part in np.linalg.eigh(scatter))
+    directions, missing = basis @ turn / np.sqrt(variances), count - len(variances)
+    if variances[-1] > 1e-5 * variances[0]:  # otherwise rounding would drown the last of them
+        directions = single_precision(directions)
+    return Remoteness(
+        means, np.pad(directions, [(0, 0), (0, missing)]), np.pad(variances, (0, missing))
+    )
 
 
-def _spread(stand_in: AnchoredRegression, location: Location, variance: Floats) -> AnchoredSpread:
-    remoteness = _remoteness(stand_in)
+def single_precision(values: Floats) -> Floats:
+    """A file stores these in half the room."""
+    return values.astype(np.float32).astype(float)
+
+
+def _spread(
+    stand_in: AnchoredRegression, location: Location, variance: Floats, known: Floats
+) -> AnchoredSpread:
+    remoteness = _remoteness(stand_in, known)
     measures, shares = remoteness(location, *stand_in.evaluate(location))
     low, high = np.quantile(measures, [0.001, 0.999], axis=0)
     blank = AnchoredSpread(remoteness, (low + high) / 2, (high - low) / 2 + 1e-12, low, low, 0.0)

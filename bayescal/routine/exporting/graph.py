@@ -23,10 +23,15 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._names: dict[Any, str] = {}
+        self._widened: dict[str, str] = {}
 
     def argument(self, name: str, like: np.ndarray) -> str:
         self._inputs.append(_described(name, like))
         return name
+
+    @property
+    def first_argument(self) -> str:
+        return self._inputs[0].name
 
     def operation(self, kind: str, *inputs: str, **attributes: Any) -> str:
         key = (kind, inputs, repr(attributes))
@@ -36,7 +41,14 @@ class Graph:
         return self._names[key]
 
     def cast(self, name: str, dtype: np.dtype) -> str:
+        if dtype == np.float32 and name in self._widened:
+            return self._widened[name]
         return self.operation("Cast", name, to=helper.np_dtype_to_tensor_dtype(dtype))
+
+    def widened(self, name: str) -> str:
+        """From single precision to double, so that the way back takes no operation."""
+        self._widened[wide := self.cast(name, np.dtype(float))] = name
+        return wide
 
     def constant(self, value: Any, dtype: Any = np.int64) -> str:
         """It is stored in its smallest form, which ONNX Runtime expands once, as it loads."""
@@ -45,15 +57,39 @@ class Graph:
             return self._stored(value)
         if value.ndim == 2 and np.isfortran(value):
             return self.operation("Transpose", self.constant(value.T, dtype))
-        if value.ndim >= 2:
-            rows, positions = np.unique(value, axis=0, return_inverse=True)
-            if 2 * len(rows) < len(value):  # as in a filter that slides along the axis
-                return self.operation(
-                    "Gather", self.constant(rows, dtype), self.constant(positions)
-                )
+        if value.ndim >= 2 and (short := self._without_repeats(value) or self._from_runs(value)):
+            return short
         narrow = narrowest(value)
         stored = self._stored(narrow)
         return stored if narrow.dtype == value.dtype else self.cast(stored, value.dtype)
+
+    def _without_repeats(self, value: np.ndarray) -> str | None:
+        """From its different parts, if they are few, as in a filter that slides along the axis."""
+        parts, places = np.unique(value, axis=0, return_inverse=True)
+        if 2 * len(parts) >= len(value):
+            return None
+        return self.operation("Gather", self.constant(parts, value.dtype), self.constant(places))
+
+    def _from_runs(self, value: np.ndarray) -> str | None:
+        """From what lies between the zeros at the ends of each row, if most of it is those."""
+        nonzero, column = value != 0, np.arange(value.shape[-1])
+        first = nonzero.argmax(axis=-1, keepdims=True)
+        end = (nonzero * (column + 1)).max(axis=-1, keepdims=True)
+        inside = (column >= first) & (column < end)
+        if inside.sum() + 3 * first.size > 0.8 * value.size:
+            return None
+        # The runs are stored one after another, behind one zero for all the rest.
+        offsets = 1 + np.cumsum(end - first).reshape(end.shape) - end
+        columns, firsts, ends, zero = map(self.constant, (column, first, end, 0))
+        limits = (
+            self.operation("GreaterOrEqual", columns, firsts),
+            self.operation("Less", columns, ends),
+        )
+        places = self.operation("Add", self.constant(offsets), columns)
+        places = self.operation("Where", self.operation("And", *limits), places, zero)
+        return self.operation(
+            "Gather", self.constant(np.append(0, value[inside]), value.dtype), places
+        )
 
     def _stored(self, value: np.ndarray) -> str:
         content = repr(value.tolist()) if value.dtype == object else value.tobytes()

@@ -16,6 +16,7 @@ def as_onnx(model: Exported, ci_prob: float) -> bytes:
     try:
         import onnx
 
+        from bayescal.routine.exporting.folding import folded
         from bayescal.routine.exporting.graph import Graph
         from bayescal.routine.exporting.tracing import Traced
     except ImportError as error:
@@ -23,7 +24,7 @@ def as_onnx(model: Exported, ci_prob: float) -> bytes:
             f"Writing ONNX needs the extra of that name ({error}). In bayescal's folder, run "
             'pip install ".[onnx]", or export to a .nc file.'
         ) from error
-    predictor = model.predictor_
+    predictor = folded(model.predictor_)
     graph = Graph()
     spectra = Traced.argument(graph, "spectra", predictor.axis.size)
     columns = {
@@ -34,7 +35,8 @@ def as_onnx(model: Exported, ci_prob: float) -> bytes:
     results = [*mixture.moments(), *mixture.interval(ci_prob)]
     outputs: dict[str, Any] = dict(zip(("estimate", "sd", "lower", "upper"), results, strict=True))
     sd = np.sqrt(mixture.latent_moments()[1])
-    flags = model.domain_.flags(spectra, predictor.features(spectra), results[0], sd)
+    assert predictor.domain is not None
+    flags = predictor.domain.flags(spectra, predictor.features(spectra), results[0], sd)
     # A graph cannot refuse a spectrum with a missing value, so it flags it.
     outputs["out_of_domain"] = (flags > 0) | ~(np.abs(spectra.sum(axis=1)) < np.inf)
     built = graph.model(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,27 +10,29 @@ import numpy as np
 from bayescal.core.distances import squared_distances
 from bayescal.core.inputs import Inputs
 from bayescal.core.spectra import Floats
-from bayescal.preprocessing.operations import standard_normal
 
 #: Each made-up spectrum mixes this many real ones.
 MIXED = 8
 #: None of which has a larger weight than this.
 _MOST_WEIGHT = 0.55
-_MOST_KNOWN = 3000
 #: A label that no calibration has, and the share of made-up spectra that get it.
 UNSEEN, _UNSEEN_SHARE = "", 0.08
 #: The share of questions that are odd spectra, so that the export fails as the model does.
 _ODD_SHARE = 0.2
+#: A question moves by about this share of the difference between two neighbours.
+_STEP = 0.5
 
 
 class Synthesiser:
-    def __init__(self, known: Inputs, rng: np.random.Generator) -> None:
-        self.known, self.rng = known[rng.permutation(len(known))[:_MOST_KNOWN]], rng
-        spectra = self.known.values
-        centred = spectra - spectra.mean(axis=0)
-        # Neighbours in level, and neighbours in shape.
-        shapes = standard_normal(np.diff(spectra, axis=1)) if spectra.shape[1] > 8 else centred
-        self.neighbours = np.array([_nearest(rows) for rows in (centred, shapes)])
+    """``seen`` is the known spectra as each kernel model gets them, which says which are alike."""
+
+    def __init__(
+        self, known: Inputs, rng: np.random.Generator, seen: Sequence[Floats] = ()
+    ) -> None:
+        self.known, self.rng = known, rng
+        centred = known.values - known.values.mean(axis=0)
+        scaled = [rows / (np.linalg.norm(rows.std(axis=0)) + 1e-300) for rows in seen or [centred]]
+        self.neighbours = _nearest(np.hstack(scaled))
         left, sizes, self.axes = np.linalg.svd(centred, full_matrices=False)
         self.scores = left * sizes
 
@@ -40,7 +43,7 @@ class Synthesiser:
         """
         rng, known = self.rng, self.known
         centres = np.resize(rng.permutation(len(known)), count)
-        rows = self.neighbours[rng.integers(2, size=count), centres]
+        rows = self.neighbours[centres]
         weights = rng.standard_normal(rows.shape) / np.sqrt(rows.shape[1])
         weights[:, 0] = np.abs(weights[:, 0]) + 0.3
         for _ in range(20):
@@ -68,6 +71,7 @@ class Synthesiser:
         first = np.exp(rng.uniform(np.log(min(5, rank / 3)), np.log(rank / 2), (count, 1)))
         # Questions are not kept, so unlike anchors they may come near a real, unusual sample.
         mixes = self.mixes(count, pull=np.maximum(rng.uniform(-0.6, 1.1, count), 0.0))
+        mixes = self._stepped(mixes)
         is_minor = np.arange(rank) >= np.ceil(first)
         own = (mixes.values - self.known.values.mean(axis=0)) @ self.axes.T * is_minor
         minor = self.scores[rng.integers(n_known, size=count)] * is_minor
@@ -80,6 +84,20 @@ class Synthesiser:
         odd = rng.random(count) < _ODD_SHARE
         spectra[odd] += self._faults(spectra[odd], residuals[odd])
         return mixes.holding(spectra)
+
+    def _stepped(self, mixes: Inputs) -> Inputs:
+        """A new sample differs from its neighbours as they do from each other."""
+        rng, known = self.rng, self.known
+        pairs = rng.permuted(self.neighbours[rng.integers(len(known), size=len(mixes))], axis=1)
+        sizes = rng.normal(0, _STEP, len(mixes))
+
+        def moved(values: np.ndarray, real: np.ndarray) -> np.ndarray:
+            if real.dtype.kind != "f":
+                return values
+            return values + (sizes * (real[pairs[:, 0]] - real[pairs[:, -1]]).T).T
+
+        covariates = {n: moved(own, known.covariates[n]) for n, own in mixes.covariates.items()}
+        return Inputs(moved(mixes.values, known.values), covariates)
 
     def _faults(self, spectra: Floats, residuals: Floats) -> Floats:
         """Large residuals, spikes and bands, steps, shifts, and going too far in a known way."""

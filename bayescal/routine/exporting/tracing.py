@@ -5,6 +5,7 @@ protocols. It writes one ONNX operation for each. ndonnx can do the same, but it
 reduction with a branch, and its graphs run several times slower.
 
 Traced code may use what is listed at the end of this file, indexing, and ``+=`` on a whole array.
+A product with a matrix of type ``float32`` is taken in that precision, which is four times as fast.
 It may not take the ``len`` of its rows, assign to a slice, or branch on values.
 """
 
@@ -19,12 +20,17 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from bayescal.routine.exporting.graph import Graph
 
+#: No more indices than this are taken one by one.
+_FEW = 100
+
 
 class Traced(NDArrayOperatorsMixin):
     """A value of the graph, beside a NumPy array of no rows that tracks its shape and type."""
 
     def __init__(self, graph: Graph, name: str, empty: Any) -> None:
         self.graph, self.name, self.empty = graph, name, empty
+        #: The axis that was just added, and the value without it.
+        self.unsqueezed: tuple[int, Traced] | None = None
 
     @classmethod
     def argument(cls, graph: Graph, name: str, *shape: int, dtype: Any = float) -> Any:
@@ -58,21 +64,30 @@ class Traced(NDArrayOperatorsMixin):
             return self.graph.constant(value, dtype)
         return value.name if value.empty.dtype == dtype else self.graph.cast(value.name, dtype)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None) -> Any:
+    def __array_ufunc__(
+        self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **more: Any
+    ) -> Any:
         name, empties = ufunc.__name__, _empties(inputs)
         if method != "__call__" or name not in {*_COMPOSED, *_OPERATIONS}:
             return NotImplemented
         if name == "power" and np.ndim(empties[1]) == 0 and inputs[1] == 2:
             name, inputs = "square", inputs[:1]
         if name in _COMPOSED:
-            result = _COMPOSED[name](*inputs)
+            result = _COMPOSED[name](*inputs, **more)
+        elif name == "matmul" and empties[1].shape[1:] == (1,):  # for which MatMul is slow
+            result = _vecdot(inputs[0], inputs[1][:, 0], keepdims=True)
+        elif name == "matmul" and empties[1].dtype == np.float32 != empties[0].dtype:
+            single = inputs[0].astype(np.float32) @ inputs[1]
+            result = Traced(self.graph, self.graph.widened(single.name), single.empty.astype(float))
+        elif (same := _unchanged(name, *inputs)) is not None:
+            result = same
         else:
-            empty = ufunc(*empties)
+            empty = ufunc(*empties, **more)
             common = np.result_type(*empties) if empty.dtype == bool else empty.dtype
             result = self.emit(_OPERATIONS[name], empty, *(self.operand(v, common) for v in inputs))
         if out is None or not isinstance(out[0], Traced):
             return result
-        out[0].name, out[0].empty = result.name, result.empty
+        vars(out[0]).update(vars(result))
         return out[0]
 
     def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
@@ -87,7 +102,9 @@ class Traced(NDArrayOperatorsMixin):
         for part in key:
             if part is None:
                 empty = np.expand_dims(result.empty, axis)
+                before = result.copy()
                 result = self.emit("Unsqueeze", empty, result.name, self.graph.constant([axis]))
+                result.unsqueezed = axis, before
                 axis += 1
             elif part is ...:
                 axis += skipped
@@ -108,11 +125,25 @@ class Traced(NDArrayOperatorsMixin):
         return self.emit("Slice", self.empty.take(kept, axis), self.name, *limits)
 
     def take(self, indices: Any, axis: int) -> Traced:
-        empty = self.empty.take(indices, axis)
+        if self.unsqueezed and (np.ndim(indices), self.unsqueezed[0]) == (0, axis):
+            return self.unsqueezed[1].copy()
+        empty, graph = self.empty.take(indices, axis), self.graph
+        if self.shape[0] == -1 and self.ndim == 2 and np.size(indices) > _FEW:
+            # Gather copies each number by a call of its own, and this is five times as fast.
+            flat = np.ravel(indices) % self.shape[1]
+            if np.array_equal(flat, range(self.shape[1])):
+                return self.reshape(-1, *empty.shape[1:])
+            rows = graph.operation("Shape", graph.first_argument, end=1)
+            shape = graph.operation("Concat", rows, graph.constant([1]), axis=0)
+            places = graph.operation("Expand", graph.constant(flat[None], np.int32), shape)
+            taken = self.emit("GatherElements", self.empty[:, flat], self.name, places, axis=1)
+            return taken.reshape(-1, *empty.shape[1:])
         return self.emit("Gather", empty, self.name, self.graph.constant(indices), axis=axis)
 
     def reshape(self, *shape: Any) -> Traced:
         sizes = np.ravel(shape)
+        if tuple(sizes) == self.shape:
+            return self.copy()
         return self.emit(
             "Reshape", self.empty.reshape(sizes), self.name, self.graph.constant(sizes)
         )
@@ -148,6 +179,8 @@ def _first_traced(values: Any) -> Traced:
 
 
 def _concatenate(arrays: Any, axis: int = 0) -> Traced:
+    if len(arrays) == 1:
+        return arrays[0].copy()
     first, empty = _first_traced(arrays), np.concatenate(_empties(arrays), axis=axis)
     return first.emit("Concat", empty, *(first.operand(a, empty.dtype) for a in arrays), axis=axis)
 
@@ -168,10 +201,26 @@ def _clip(values: Any, low: Any = None, high: Any = None) -> Any:
     return values if high is None else np.minimum(values, high)
 
 
-def _vecdot(a: Any, b: Any) -> Any:
-    return a.sum_of_squares(-1) if a is b else (a * b).sum(axis=-1)
+def _pad(values: Traced, widths: Any) -> Traced:
+    if not np.any(widths):
+        return values.copy()
+    pads = values.graph.constant(np.transpose(widths).ravel())
+    return values.emit("Pad", np.pad(values.empty, widths), values.name, pads)
 
 
+def _vecdot(a: Any, b: Any, keepdims: bool = False) -> Any:
+    return a.sum_of_squares(-1, keepdims) if a is b else (a * b).sum(-1, keepdims)
+
+
+def _unchanged(name: str, *inputs: Any) -> Traced | None:
+    """The first input, if the operation only adds zero to it or multiplies it by one."""
+    first, last = inputs[0], inputs[-1]
+    if name in _NEUTRAL and isinstance(first, Traced) and np.isscalar(last):
+        return first.copy() if last == _NEUTRAL[name] and first.empty.dtype == float else None
+    return None
+
+
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _OPERATIONS = {
     **{name: name.capitalize() for name in ("add", "exp", "log", "sqrt", "sign", "tanh")},
     **{name: name.capitalize() for name in ("equal", "less", "greater")},
@@ -200,6 +249,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ndim": lambda x: x.ndim,
     "where": _where,
     "clip": _clip,
+    "pad": _pad,
     "stack": _stack,
     "concatenate": _concatenate,
     "hstack": partial(_concatenate, axis=1),
