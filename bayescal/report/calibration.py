@@ -48,14 +48,17 @@ def calibration_page(*models: Model, source: str = "") -> Page:
     targets = ", ".join(samples.attrs["target"] for samples in diagnoses)
     identity = f"Model {', '.join(model.fingerprint_ for model in models)}."
     page = Page(f"Calibration of {targets}", f"From {source}." if source else "", identity)
+    appendix, several = Page(""), len(models) > 1
     for model, samples in zip(models, diagnoses, strict=True):
-        if len(models) > 1:
+        if several:
             page.heading(samples.attrs["target"])
-        _section(page, model, samples, level=2 + (len(models) > 1))
+        appendix.heading("Every sample" + (f": {samples.attrs['target']}" if several else ""))
+        _section(page, appendix, model, samples, level=2 + several)
+    page.extend(appendix)
     return page
 
 
-def _section(page: Page, model: Model, samples: xr.Dataset, level: int) -> None:
+def _section(page: Page, appendix: Page, model: Model, samples: xr.Dataset, level: int) -> None:
     found, origin = samples.attrs, model.origin_
     units = samples.estimate.attrs.get("units", "")
     unusual = (samples.gh > found["gh_limit"]) | (samples.q > found["q_limit"])
@@ -127,5 +130,4 @@ def _section(page: Page, model: Model, samples: xr.Dataset, level: int) -> None:
         page.small_print(f"All the rows left out {reason}: {', '.join(map(str, ids))}.")
     page.heading("The model", level)
     page.preformatted(str(model))
-    page.heading("Every sample", level)
-    page.table(frame, marked=notable, texts=["Remark"])
+    appendix.table(frame, marked=notable, texts=["Remark"])

@@ -107,5 +107,8 @@ def _samples(page: Page, rows: xr.Dataset, caption: str) -> None:
     if "gh_limit" in rows:
         limits = {name: float(rows[f"{name}_limit"][0]) for name in ("gh", "nh", "q")}
         known = [f"{name.upper()} {v:.3g}" for name, v in limits.items() if np.isfinite(v)]
-        caption = f"{caption or 'Distances'} (limits: {', '.join(known)})"
+        page.small_print(
+            "GH, NH and Q say how far a spectrum is from the calibration's centre, from its "
+            f"nearest sample, and from its shapes. Their limits are {', '.join(known)}."
+        )
     page.table(sample_table(rows, _COLUMNS), caption, marked=rows.remark.values, texts=["Remark"])
