@@ -1,7 +1,11 @@
 site_name: bayescal
 site_description: Bayesian calibration of near-infrared spectra
 theme: readthedocs
-extra_css: [tables.css]
+extra_css: [style.css]
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__
 
 nav:
   - A first calibration:
@@ -12,8 +16,10 @@ nav:
   - Check it:
       - Validation: validation.md
       - Comparing models: comparing.md
-  - Run it daily: daily.md
-  - When conditions change: new-conditions.md
+  - Run it daily:
+      - Predict, decide and monitor: daily.md
+  - When conditions change:
+      - Adapt, correct, transfer, update: new-conditions.md
   - Hand it over:
       - Export: handover.md
       - Model files: model-files.md

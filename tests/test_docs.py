@@ -65,9 +65,10 @@ def test_docstring_examples_give_what_they_show(name, tmp_path, monkeypatch):
     assert outcome.attempted > 0 and outcome.failed == 0
 
 
-@pytest.mark.parametrize("name", [name for name in bc.__all__ if callable(getattr(bc, name))])
-def test_every_public_name_has_an_example(name):
-    assert ">>>" in getattr(bc, name).__doc__
+@pytest.mark.parametrize("module", [bc, bc.plots, bc.report], ids=lambda module: module.__name__)
+def test_every_public_name_has_an_example(module):
+    public = {name: getattr(module, name) for name in module.__all__}
+    assert [name for name, f in public.items() if callable(f) and ">>>" not in f.__doc__] == []
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.name)

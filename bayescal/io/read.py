@@ -62,18 +62,20 @@ def read_spectra(
         ``"all"`` takes every column for a sample, also one called ``dark`` or ``white``.
     id_column : str, optional
         The column of sample ids, if it is not recognised.
-    layout : {"rows", "columns"}, optional
-        Whether each spectrum of a table is a row or a column.
-    separator : {"comma", "semicolon", "tab", "bar", "space"}, optional
-        What separates the cells of a text file.
-    decimal : {".", ","}, optional
-        The decimal mark. The other character then separates thousands.
+    layout : str, optional
+        Whether the spectra of a table are in ``"rows"`` or in ``"columns"``.
+    separator : str, optional
+        What separates the cells of a text file: ``"comma"``, ``"semicolon"``, ``"tab"``, ``"bar"``
+        or ``"space"``.
+    decimal : str, optional
+        The decimal mark, ``"."`` or ``","``. The other character then separates thousands.
     encoding : str, optional
-        The encoding of a text file, such as ``"cp1251"``, if it is not recognised.
-    units : {"nm", "cm-1"}, optional
-        The axis unit, in place of what the file says. Nothing is converted.
-    quantity : {"absorbance", "reflectance", "transmittance"}, optional
-        What was measured, in place of what the file says. Nothing is converted.
+        The code page of a text file from another country, such as ``"cp1250"``.
+    units : str, optional
+        The axis unit, ``"nm"`` or ``"cm-1"``, in place of what the file says. Nothing is converted.
+    quantity : str, optional
+        ``"absorbance"``, ``"reflectance"`` or ``"transmittance"``, in place of what the file says.
+        Nothing is converted.
     on_error : callable, optional
         For batches that run unattended. It is called with the path and the reason for each file
         that cannot be read, and the others are read. A row of a table that cannot be read becomes

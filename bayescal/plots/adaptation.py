@@ -18,6 +18,13 @@ def plot_adaptation(model: Any, *, ax: Axes | None = None) -> Axes:
 
     ``model`` is the new model or its ``idata_``. Each error after is found without that sample.
     Samples that were set aside are named in the title, and not drawn.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_adaptation(bc.adapt(model, 1.05 * X[40:50], "nitrogen"))
     """
     tree = getattr(model, "idata_", model)
     if "checks" not in getattr(tree, "children", ()):

@@ -41,6 +41,14 @@ def plot_pit(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     comparison : xarray.DataTree
         From :func:`bayescal.compare`.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> result = bc.compare({"PLSR": model}, X[40:], "nitrogen")
+    >>> ax = bc.plots.plot_pit(result)
     """
     points = pointwise_of(comparison)
     _, sample, scans = np.unique(points.replicate_of, return_inverse=True, return_counts=True)

@@ -33,6 +33,14 @@ def plot_fit(
     limits : (float, float), optional
         Show only this range of references, as the paper's figure 4 does for the low end.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> result = bc.compare({"PLSR": model}, X[40:], "nitrogen")
+    >>> ax = bc.plots.plot_fit(result, "PLSR")
     """
     number, name, points = _one_model(comparison, model)
     reference, estimate = points.reference.values, points.estimate.values
@@ -78,6 +86,14 @@ def plot_residuals(
     model : str, optional
         By default the first.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> result = bc.compare({"PLSR": model}, X[40:], "nitrogen")
+    >>> ax = bc.plots.plot_residuals(result, "PLSR")
     """
     number, name, points = _one_model(comparison, model)
     reference = points.reference.values
@@ -108,6 +124,13 @@ def plot_ratios(comparison: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     comparison : xarray.DataTree
         From :func:`bayescal.compare`, with at least two models.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> models = {"PLSR": bc.PLSR().fit(X, "nitrogen"), "PCR": bc.PCR().fit(X, "nitrogen")}
+    >>> ax = bc.plots.plot_ratios(bc.compare(models))
     """
     pointwise_of(comparison)
     if "pairs" not in comparison.children:

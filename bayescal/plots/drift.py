@@ -28,6 +28,11 @@ def plot_drift(
     shade : str
         The method whose regions of help and harm are shaded.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> ax = bc.plots.plot_drift(bc.drift_study(drifts=[0, 1], n_repeats=2, random_state=0))
     """
     require_choice("what", what, ("rmsep", "ratio", "angle", *_PARTS))
     require_choice("shade", shade, METHODS[1:])

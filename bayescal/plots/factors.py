@@ -23,6 +23,13 @@ def plot_factors(model: Any, *, ax: Axes | None = None) -> Axes:
     ----------
     model : PLSR or PCR, fitted, or its ``idata_``
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_factors(model)
     """
     factors = _tree(model)["factors"]
     error, chosen = factors["rmsecv"], int(factors.attrs["chosen"])
@@ -53,6 +60,13 @@ def plot_coefficients(model: Any, *, vip: bool = False, ax: Axes | None = None) 
     vip : bool
         Draw the variable importance in projection instead.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_coefficients(model)
     """
     tree = _tree(model)
     values = tree["factors"]["vip" if vip else "coefficients"].sortby("wavelength")

@@ -26,6 +26,13 @@ def plot_predictions(
     reference : str or array-like, optional
         A column, or the laboratory values. Without them, samples are ranked by their estimate.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_predictions(model.predictive(X[40:]), "nitrogen")
     """
     estimate, lower, upper = (predictions[name].values for name in ("estimate", "lower", "upper"))
     target, units = predictions.attrs.get("target", "y"), predictions.estimate.attrs.get("units")

@@ -21,6 +21,12 @@ def plot_relevance(idata: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     idata : xarray.DataTree
         The ``idata_`` of a fitted AutoGPR.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> model = bc.AutoGPR().fit(bc.datasets.simulate(30, 20).spectra, "nitrogen")
+    >>> ax = bc.plots.plot_relevance(model.idata_)
     """
     if not isinstance(idata, xr.DataTree) or "relevance" not in idata.children:
         raise ValueError(

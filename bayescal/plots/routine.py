@@ -20,7 +20,15 @@ _BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.18),
 
 
 def plot_validation(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """Draw the errors of :func:`bayescal.validate` against the predictions, naming outliers."""
+    """Draw the errors of :func:`bayescal.validate` against the predictions, naming outliers.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_validation(bc.validate(model, X[40:], "nitrogen"))
+    """
     samples, tests = _group(result, "samples", "validate"), _group(result, "tests", "validate")
     x, error = samples.estimate.values, samples.error.values
     bias, sep = tests.value.sel(test=["bias", "SEP"]).values
@@ -39,7 +47,15 @@ def plot_validation(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_decisions(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """Draw each sample's probability from :func:`bayescal.decide` against its estimate."""
+    """Draw each sample's probability from :func:`bayescal.decide` against its estimate.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_decisions(bc.decide(model, X[40:], upper=3))
+    """
     samples = _group(result, "samples", "decide")
     ax = style.axes(ax)
     for name, number in (("accept", 2), ("reject", 1), ("undecided", 0)):
@@ -57,7 +73,15 @@ def plot_decisions(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_control_chart(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """Draw the check samples' errors from :func:`bayescal.monitor`, with their limits."""
+    """Draw the check samples' errors from :func:`bayescal.monitor`, with their limits.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_control_chart(bc.monitor(model, X[40:], "nitrogen"))
+    """
     checks = _group(result, "checks", "monitor, given references")
     ax = style.axes(ax)
     x = checks.time.values
@@ -78,7 +102,15 @@ def plot_control_chart(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_spectral_drift(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """Draw how far the moving average of the spectra in :func:`bayescal.monitor` has drifted."""
+    """Draw how far the moving average of the spectra in :func:`bayescal.monitor` has drifted.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_spectral_drift(bc.monitor(model, X[40:]))
+    """
     drift = _group(result, "drift", "monitor")
     ax = style.axes(ax)
     x = drift.time.values
@@ -97,6 +129,13 @@ def plot_transfer(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the instruments' disagreement before and after :func:`bayescal.transfer`.
 
     ``model`` is the transferred model or its ``idata_``. The disagreement after is cross-validated.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_transfer(bc.transfer(model, X[40:], X[40:] + 0.01, method="offset"))
     """
     pairs = _group(getattr(model, "idata_", model), "transfer", "transfer")
     ax = style.axes(ax)
@@ -117,7 +156,15 @@ def plot_transfer(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_selection(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
-    """Draw the variance left after each pick of :func:`bayescal.select`, to judge when to stop."""
+    """Draw the variance left after each pick of :func:`bayescal.select`, to judge when to stop.
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> model = bc.PLSR().fit(X[:40], "nitrogen")
+    >>> ax = bc.plots.plot_selection(bc.select(model, X[40:], 5))
+    """
     picks = _group(result, "picks", "select")
     left = np.concatenate([[1.0], picks.variance_left.values])
     ax = style.axes(ax)

@@ -33,6 +33,11 @@ def plot_spectra(
     max_spectra : int
         Of a larger set, this many are drawn, evenly spaced through it.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> ax = bc.plots.plot_spectra(bc.datasets.load_tecator(), color="fat")
     """
     if isinstance(spectra, xr.Dataset):
         spectra = spectra["spectra"]
@@ -91,6 +96,11 @@ def plot_references(references: Mapping[str, Any] | Any, *, ax: Axes | None = No
     references : mapping of str to array-like, or array-like
         Such as ``{"Calibration": cal.protein, "Validation": val.protein}``.
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> ax = bc.plots.plot_references(bc.datasets.load_tecator().fat)
     """
     sets = references if isinstance(references, Mapping) else {"All": references}
     parsed = {name: parse_censored(np.ravel(values)) for name, values in sets.items()}

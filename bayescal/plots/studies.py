@@ -24,6 +24,13 @@ def plot_learning_curve(
     metric : str
         A variable of ``study.metrics``, such as "rmsep", "coverage" or "crps".
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> curve = bc.learning_curve({"PLSR": bc.PLSR()}, X, "nitrogen", sizes=[20, 40], n_splits=2)
+    >>> ax = bc.plots.plot_learning_curve(curve)
     """
     values = _metric(study, metric, {"split", "size", "model"}, "learning_curve")
     ax = style.axes(ax)
@@ -47,6 +54,13 @@ def plot_splits(study: xr.DataTree, metric: str = "rmsep", *, ax: Axes | None = 
     metric : str
         A variable of ``study.metrics``, such as "rmsep", "coverage" or "crps".
     ax : matplotlib.axes.Axes, optional
+
+    Examples
+    --------
+    >>> import bayescal as bc
+    >>> X = bc.datasets.simulate(60, 30).spectra
+    >>> study = bc.repeated_splits({"PLSR": bc.PLSR()}, X, "nitrogen", n_splits=2)
+    >>> ax = bc.plots.plot_splits(study)
     """
     values = _metric(study, metric, {"split", "model"}, "repeated_splits")
     table = values.transpose("model", "split").values
