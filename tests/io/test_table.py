@@ -135,6 +135,12 @@ def test_the_heading_wavelength_alone_does_not_turn_noisy_rows_sideways(table):
     np.testing.assert_array_equal(bc.read_spectra(table.save(rows), layout="rows").spectra, noise)
 
 
+def test_two_series_of_numbered_samples_in_columns_are_not_two_axes(table):
+    table.ids = [f"{kind} {number}" for kind in ("wheat", "rye") for number in range(1, 7)]
+    rows = [["nm", *table.ids], *zip(table.axis, *table.values, strict=True)]
+    table.check(bc.read_spectra(table.save(rows)), protein=False)
+
+
 def test_a_grid_that_reads_both_ways_needs_the_layout(table):
     noise = np.random.default_rng(0).random((12, 12)).round(4)
     rows = [["", *range(1100, 1112)], *([900 + i, *row] for i, row in enumerate(noise))]

@@ -106,6 +106,11 @@ def _find_header(grid: Grid, options: Options, in_columns: InColumns | None) -> 
             continue
         below = head[index + 1 : index + 5]
         if not below or any(_mostly_numbers(other[c] for c in columns) for other in below):
+            # Above a column of wavelengths, wheat1, wheat2, rye1, rye2 are samples, not two axes.
+            beside_axis = in_columns and in_columns.rank > max(f.rank for f in families)
+            smoother = _smoother_in_rows(grid, InRows(index, families[0])) if beside_axis else 1
+            if smoother < 0 or (smoother == 0 and names_axis(row[0])):
+                families = families[:1]
             found = InRows(index, choose_family(grid.name, families, options.block))
     return found
 
