@@ -162,8 +162,8 @@ def require_finite(values: Floats, X: Any, axis: Axis, opening: str = "The") -> 
     place = "channel" if axis.values is None else "wavelength"
     raise ValueError(
         f"{opening} spectra contain {kind}: first in sample {str(sample)!r} at {place} "
-        f"{axis.positions[column]:g}, {bad.any(axis=1).sum()} spectra in all. "
-        "Remove those spectra, or leave those channels out."
+        f"{axis.positions[column]:g}, {counted(bad.any(axis=1).sum(), 'spectrum', 'spectra')} "
+        "in all. Remove them, or leave those channels out."
     )
 
 
