@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import Any
+from bayescal.core.caches import provide_caches
+from bayescal.core.lazy import on_first_use
 
 __version__ = "0.2.0"
 
@@ -43,7 +43,6 @@ _EXPORTS = {
     "routine.updating": ["update"],
     "routine.exporting": ["export"],
 }
-_MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names}
 _SUBPACKAGES = {
     "datasets": "datasets",
     "kernels": "gp.kernels",
@@ -51,15 +50,10 @@ _SUBPACKAGES = {
     "report": "report",
 }
 
-__all__ = [*_MODULE_OF, *_SUBPACKAGES]
+__all__ = [*(name for names in _EXPORTS.values() for name in names), *_SUBPACKAGES]
+__getattr__ = on_first_use(__name__, _EXPORTS, _SUBPACKAGES)
 
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"bayescal.{_SUBPACKAGES[name]}")
-    if name in _MODULE_OF:
-        return getattr(import_module(f"bayescal.{_MODULE_OF[name]}"), name)
-    raise AttributeError(f"module 'bayescal' has no attribute {name!r}")
+provide_caches()
 
 
 def __dir__() -> list[str]:

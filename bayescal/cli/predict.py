@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -98,10 +99,13 @@ def _limits(args: argparse.Namespace, targets: list[str]) -> dict[str, dict[str,
 def _results(job: Predicting, batch: Batch, whole: bool) -> Iterator[Results]:
     from bayescal.core.progress import progress
 
-    with progress(None, "Spectra predicted") as bar:
-        for results in batch.results(job.predict, whole, job.args.per_sample):
-            yield results
-            bar.update(job.count - bar.n)
+    blocks = batch.results(job.predict, whole, job.args.per_sample)
+    yield next(blocks)
+    for second in islice(blocks, 1):  # most batches are one block, and need no bar
+        with progress(None, "Spectra predicted") as bar:
+            for results in chain([second], blocks):
+                yield results
+                bar.update(job.count - bar.n)
 
 
 def _write_rows(blocks: Iterable[Results], args: argparse.Namespace) -> None:

@@ -1,3 +1,1 @@
-from bayescal.core.caches import provide_caches
-
-provide_caches()
+"""Spectra, samples, folds, distributions, records and result trees."""

@@ -11,6 +11,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from bayescal.core import response as responses
+from bayescal.core import student
 from bayescal.core.records import stored
 from bayescal.core.spectra import Floats
 
@@ -74,7 +75,7 @@ class Mixture:
         mean, variance = self.latent_moments()
         if self.response != "identity":
             # A log-t has no moments, so each component counts as the normal of its variance.
-            points, weights = scipy.special.roots_hermitenorm(_HERMITE_POINTS)
+            points, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_POINTS)
             sd = self.scale * np.sqrt(self._unit_variance)
             mean, square = 0.0 * variance, 0.0 * variance
             for point, weight in zip(points, weights / weights.sum(), strict=True):
@@ -107,7 +108,7 @@ class Mixture:
         return np.where(np.isnan(density), -np.inf, density)
 
     def quantile(self, probability: float) -> Floats:
-        unit = scipy.special.stdtrit(self.df, probability)
+        unit = student.quantile(float(self.df), float(probability))
         if self.loc.shape[1] == 1:
             return responses.backward(self.response, self.loc[:, 0] + unit * self.scale[:, 0])
         each = self.loc + unit * self.scale

@@ -155,18 +155,15 @@ class Domain:
         scores, _, residuals = self.distance_limits[:3].tolist()
         return {"gh": scores**2, "nh": self.neighbour_limit, "q": residuals**2, "fault": 1.0}
 
-    def flags(self, spectra: Any, features: Any, estimate: Any, sd: Any) -> Any:
-        """For each spectrum, a bit for each reason. ``sd`` is on the response scale."""
-        return self._flags(spectra, self.space.distances(features), estimate, sd)
-
     def check(self, spectra: Floats, features: Floats, estimate: Floats, sd: Floats) -> Floats:
-        """A column for each of ``MEASURES``, and a last one of :meth:`flags`."""
+        """A column for each of ``MEASURES``, and a last one with a bit for each reason."""
         scores, distances = self.space.locate(features)
         nearest = np.full(len(scores), np.nan)
         if self.neighbours is not None:
             nearest = _nearest(scores, self.neighbours)
         fault = (distances / self.distance_limits)[:, [1, 3, 4]].max(axis=1)
-        flags = self._flags(spectra, distances, estimate, sd)
+        reasons = self.reasons(spectra, distances, estimate, sd)
+        flags = sum(found * 2**bit for bit, found in enumerate(reasons))
         return np.column_stack([distances[:, 0] ** 2, nearest, distances[:, 2] ** 2, fault, flags])
 
     def anonymous(self) -> Self:
@@ -230,19 +227,19 @@ class Domain:
             largest_sd=max(_FEW_SD_RATIO * float(np.median(sd)), _LEAST_SD_RATIO * float(sd.max())),
         )
 
-    def _flags(self, spectra: Any, distances: Any, estimate: Any, sd: Any) -> Any:
+    def reasons(self, spectra: Any, distances: Any, estimate: Any, sd: Any) -> tuple[Any, ...]:
+        """Whether each of ``REASONS`` holds for each spectrum. ``sd`` is on the response scale."""
         xp = spectra.__array_namespace__()
         # Negated, so that NaN from a step that could not handle the spectrum is flagged too.
         beyond = ~(distances <= xp.asarray(self.distance_limits))
         contrast, clipped = contrast_and_clipping(spectra)
-        reasons = (
+        return (
             xp.any(beyond[:, 1:], axis=1),
             beyond[:, 0],
             sd > self.largest_sd,
             (estimate < self.lowest) | (estimate > self.highest),
             (contrast < self.least_contrast) | (clipped > self.most_clipped),
         )
-        return sum(xp.astype(found, xp.int64) * 2**bit for bit, found in enumerate(reasons))
 
 
 def _nearest(scores: Floats, neighbours: Floats) -> Floats:

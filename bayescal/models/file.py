@@ -23,6 +23,7 @@ _SPECTRA = "constant_data/spectra"
 PROVIDERS = (
     *("models.exported", "models.anchored", "models.linear.regression"),
     *("preprocessing.operations", "preprocessing.banded", "models.auto.ensemble"),
+    *("routine.adapting.regression", "routine.transferring.maps"),
     *(f"preprocessing.{module}" for module in STEPS),
     *("models.linear.estimators", "models.gpr", "models.lssvm", "models.auto.estimator"),
     *("models.custom", "routine.updating"),

@@ -97,7 +97,7 @@ class Banded:
 
 
 def _alike(a: Floats, b: Floats) -> bool:
-    return bool(np.abs(a - b).max() <= 1e-14 * np.abs(a).max())
+    return bool(np.abs(a - b).max() <= 1e-10 * np.abs(a).max())
 
 
 def gaps(axis: Axis, owner: str) -> Ints:

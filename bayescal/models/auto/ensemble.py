@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from bayescal.core.distribution import Mixture
 from bayescal.core.inputs import Inputs
@@ -97,7 +97,7 @@ class Ensemble:
         leader, own = next(self.projected(inputs))
         draws, mixture = leader.posterior.joint_draws(own, rng), self.distribution(inputs)
         order = draws.reshape(-1, len(inputs)).argsort(axis=0)
-        quantiles = special.stdtrit(mixture.df, (np.arange(len(order)) + 0.5) / len(order))
+        quantiles = scipy.special.stdtrit(mixture.df, (np.arange(len(order)) + 0.5) / len(order))
         unit = np.empty(order.shape)
         np.put_along_axis(unit, order, quantiles[:, None], axis=0)
         return mixture.loc[:, 0] + mixture.scale[:, 0] * unit.reshape(draws.shape)

@@ -68,7 +68,7 @@ def make_views(
     If there are none such, it is the raw spectra.
     """
     order = np.argsort(axis.positions)
-    ascending = Axis(axis.size, axis.positions[order])
+    ascending = Axis(axis.size, _unrounded(axis.positions[order]))
     shortest = np.diff([0, *gaps(ascending, "AutoGPR"), axis.size]).min()
     reorder = order if (np.diff(order) < 0).any() else None
     knee = _KNEE * float(np.median(spectra.mean(axis=1)))
@@ -104,3 +104,10 @@ def make_views(
         "The spectra are all the same, so nothing can be learned from them. "
         "Check the file and the preprocessing steps."
     )
+
+
+def _unrounded(positions: Floats) -> Floats:
+    """Even steps, if the positions are within a tenth of a step of those, as rounded labels are."""
+    even = np.linspace(positions[0], positions[-1], len(positions))
+    near = np.abs(positions - even).max() * len(positions) <= 0.1 * np.ptp(positions)
+    return even if near else positions

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import operator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -36,9 +38,11 @@ def as_onnx(model: Exported, ci_prob: float) -> bytes:
     outputs: dict[str, Any] = dict(zip(("estimate", "sd", "lower", "upper"), results, strict=True))
     sd = np.sqrt(mixture.latent_moments()[1])
     assert predictor.domain is not None
-    flags = predictor.domain.flags(spectra, predictor.features(spectra), results[0], sd)
+    distances = predictor.domain.space.distances(predictor.features(spectra))
+    reasons = predictor.domain.reasons(spectra, distances, results[0], sd)
     # A graph cannot refuse a spectrum with a missing value, so it flags it.
-    outputs["out_of_domain"] = (flags > 0) | ~(np.abs(spectra.sum(axis=1)) < np.inf)
+    missing = ~(np.abs(spectra.sum(axis=1)) < np.inf)
+    outputs["out_of_domain"] = reduce(operator.or_, reasons, missing)
     built = graph.model(
         {name: (value.name, value.empty) for name, value in outputs.items()},
         producer_name="bayescal",
