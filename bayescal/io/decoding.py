@@ -21,6 +21,8 @@ def encoding_of(sample: bytes, where: object) -> str:
     No other code page is offered, since a few ids cannot show which it is: given the choice, the
     detector takes Italian for Central European. It sees only the words that are not ASCII.
     """
+    if sample.isascii() and b"\0" not in sample[:1024]:
+        return "utf-8"
     import chardet
 
     words = []

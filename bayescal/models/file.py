@@ -8,7 +8,6 @@ from typing import Any
 
 import h5py
 import numpy as np
-import xarray as xr
 
 from bayescal.core import records
 from bayescal.core.files import FORMAT_VERSION, PathLike, reading_saved, require_format, write_bytes
@@ -71,8 +70,8 @@ def load(path: PathLike, *, build: Any = None) -> Any:
     """
     path = Path(path).expanduser()
     model = load_state(path, build)
-    with reading_saved(path, "model"), xr.open_datatree(path, engine="h5netcdf") as opened:
-        tree = opened.drop_nodes(["model", *_PARTS], errors="ignore").load()
+    with reading_saved(path, "model"):
+        tree = netcdf.read_tree(path, without=["model", *_PARTS])
     del tree.attrs["bayescal_format"]
     model.idata_ = tree
     return model

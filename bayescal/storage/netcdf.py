@@ -1,10 +1,17 @@
-"""Records as netCDF groups: each array is a named variable, and the rest is the group's layout."""
+"""Records as netCDF groups: arrays are in variables, and the rest is the group's layout.
+
+A variable takes milliseconds to write or open, whatever its size. So the many arrays in lists of
+records, such as an ensemble's members, lie end to end in one variable for each type of number.
+"""
 
 from __future__ import annotations
 
 import json
+import math
+import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -34,14 +41,23 @@ def pack(parts: Mapping[str, Record], elsewhere: Mapping[str, np.ndarray]) -> di
                 places[id(data)] = {"same_as": path}
                 prefix = f"{name}." if name else ""
                 return {key: laid_out(item, part, prefix + key) for key, item in data.items()}
-            places[id(data)], written[path] = _variable(path, data), _storable(data)
+            array, place = _storable(data), _variable(path, data)
+            if re.search(r"\.\d+\.", name):
+                row = in_line.setdefault(path := f"{part}/listed_{array.dtype}", [])
+                place |= {"variable": path, "start": sum(map(len, row)), "shape": array.shape}
+                row.append(array.ravel())
+            else:
+                written[path] = array
+            places[id(data)] = place
         used[places[id(data)].get("variable")] = None
         return places[id(data)]
 
     groups = {}
     for part, record in parts.items():
         used: dict[Any, None] = {}
+        in_line: dict[str, list[np.ndarray]] = {}
         layout = json.dumps(laid_out(record, part, ""))
+        written |= {path: np.concatenate(row) for path, row in in_line.items()}
         arrays = {path: written[path] for path in used if path is not None}
         variables = {
             path.removeprefix(f"{part}/"): (_dimensions(array.shape), array)
@@ -55,7 +71,7 @@ def pack(parts: Mapping[str, Record], elsewhere: Mapping[str, np.ndarray]) -> di
 
 def unpack(file: h5py.File, parts: list[str]) -> dict[str, Record]:
     """The inverse of :func:`pack`. It reads HDF5 directly, which is many times quicker."""
-    found: dict[str, Any] = {}
+    found: dict[Any, Any] = {}
     as_stored: dict[str, np.ndarray] = {}
 
     def read(data: Any, part: str, name: str) -> Any:
@@ -70,11 +86,12 @@ def unpack(file: h5py.File, parts: list[str]) -> dict[str, Record]:
             case {"same_as": path}:
                 return found[path]
             case {"variable": path, "dtype": dtype, "order": order}:
-                if path not in found:
-                    as_stored[path] = file[path][()]
-                    found[path] = np.asarray(as_stored[path], dtype=dtype, order=order)
+                if (key := (path, data.get("start"))) not in found:
+                    if path not in as_stored:
+                        as_stored[path] = file[path][()]
+                    found[key] = np.asarray(_own(as_stored[path], data), dtype=dtype, order=order)
                 arrays[path] = as_stored[path]
-                return found[path]
+                return found[key]
             case {"labels": labels, "dtype": dtype}:
                 return np.array(labels, dtype=dtype)
         return data
@@ -87,6 +104,26 @@ def unpack(file: h5py.File, parts: list[str]) -> dict[str, Record]:
         if checksum(attrs["layout"], arrays) != attrs["checksum"]:
             raise ValueError("its contents do not match their checksum")
     return records
+
+
+def _own(variable: np.ndarray, place: Mapping[str, Any]) -> np.ndarray:
+    if "start" not in place:
+        return variable
+    return variable[place["start"] :][: math.prod(place["shape"])].reshape(place["shape"]).copy()
+
+
+def read_tree(path: Path, without: Collection[str]) -> xr.DataTree:
+    """The file's groups in memory. Those ``without`` which it is wanted are never opened."""
+    import h5netcdf
+
+    def datasets(group: Any) -> Iterator[tuple[str, xr.Dataset]]:
+        yield group.name, xr.open_dataset(xr.backends.H5NetCDFStore(group), engine="store").load()
+        for name in group.groups:
+            if group.parent is not None or name not in without:
+                yield from datasets(group.groups[name])
+
+    with h5netcdf.File(path, decode_vlen_strings=True) as file:
+        return xr.DataTree.from_dict(dict(datasets(file)))
 
 
 def checksum(text: str, arrays: Mapping[str, np.ndarray]) -> int:

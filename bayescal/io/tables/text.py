@@ -103,8 +103,6 @@ def _uncommented(head: list[Row], separator: str) -> list[Row]:
 
 def _separator_in(path: Path, text: str) -> str:
     """Judged in the middle of the text, which is past the titles and short of any footer."""
-    from clevercsv import Detector
-
     start = text.rfind("\n", 0, len(text) // 2) + 1
     sample = text[start : text.find("\n", start + _SEPARATOR_CHARACTERS) + 1 or None]
     middle = sample[len(sample) // 2 :][:_SEPARATOR_CHARACTERS]
@@ -114,6 +112,11 @@ def _separator_in(path: Path, text: str) -> str:
     spaced = bool(_SPACED_NUMBERS.search(sample))
     commas = not spaced or bool(_COMMA_BESIDE_A_NUMBER.search(sample))
     candidates = [*";\t|", *" " * spaced, *"," * commas]
+    present = [mark for mark in candidates if mark in sample]
+    if len(present) == 1 and '"' not in sample and sample.count(*present) > 3 * sample.count("\n"):
+        return present[0]
+    from clevercsv import Detector  # which takes a fifth of a short command's time
+
     dialect = Detector().detect(sample, candidates, method="consistency")
     if dialect is None:
         raise NoSpectraError(
