@@ -16,7 +16,6 @@ import scipy
 
 from bayescal.core.records import stored
 from bayescal.core.spectra import Axis, Floats
-from bayescal.models.auto.pretreatments import make_views
 from bayescal.models.auto.views import View
 
 _VIEWS = ("raw", "1st derivative", "1st derivative + SNV", "2nd derivative + SNV")
@@ -50,6 +49,8 @@ class Shape:
     @classmethod
     def fit(cls, features: Floats, axis: Axis, y: Floats) -> Self:
         """From pretreated calibration spectra, and their references in units of the noise."""
+        from bayescal.models.auto.pretreatments import make_views  # an export loads without it
+
         made = make_views(features, axis, _VIEWS)
         views = [made[name] for name in _VIEWS if name in made] or list(made.values())
         blocks = [view(features) for view in views]
