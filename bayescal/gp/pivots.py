@@ -14,7 +14,7 @@ from bayescal.gp.solvers.trend import Split
 MAX_INDUCING = 1000
 _CANDIDATES = 4000
 # Further points are not worth their time once they miss this little, next to the noise variance.
-# Past ``MAX_INDUCING`` each costs more, and the second share holds: it loses about 1% of RMSEP.
+# Past ``MAX_INDUCING`` each costs more, and the second share holds: it loses 1 to 2% of RMSEP.
 _MISSED_SHARE, _MISSED_BY_MANY = 0.01, 0.02
 # The kernel is computed for this many of the likeliest next pivots at once.
 _BATCH = 32

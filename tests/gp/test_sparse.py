@@ -83,12 +83,12 @@ def test_a_middling_set_gets_more_inducing_points_and_only_then_the_exact_gp(mon
     for module in ("inference", "pivots"):
         monkeypatch.setattr(f"bayescal.gp.{module}.MAX_INDUCING", 20)
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 3))
+    X = rng.normal(size=(600, 4))
     fits = {}
-    for frequency in (0.7, 2.5):
+    for frequency in (0.7, 2.0):
         y = np.sin(frequency * X).sum(axis=1) + 0.1 * rng.normal(size=600)
         fits[frequency] = bc.GPR(inference="map", random_state=0).fit(X, y)
         exact = bc.GPR(inference="map", approximation="exact").fit(X, y)
         assert fits[frequency].rmsecv_ < 1.02 * exact.rmsecv_
     assert 20 < len(fits[0.7].process_.inducing) < 300
-    assert fits[2.5].approximation_ == "exact"
+    assert fits[2.0].approximation_ == "exact"
