@@ -17,7 +17,7 @@ from bayescal.core.kinship.series import series_links
 from bayescal.core.kinship.table import NO_LINKS, Links, Table, successive
 from bayescal.core.kinship.ties import tie_links
 from bayescal.core.repeats import by_label, combine, connected, first_copies, first_rows, join
-from bayescal.core.spectra import SAMPLE, Floats, Ints, listing, per_row
+from bayescal.core.spectra import SAMPLE, Floats, Ints, counted, listing, per_row
 
 #: Related rows that make up more than this share of a table are cut into stretches.
 _LARGEST = 1 / 3
@@ -48,7 +48,8 @@ class Kinship:
         scans = np.bincount(self.sample)
         if (repeated := scans > 1).any():
             notes.append(
-                f"Treated {scans[repeated].sum()} scans as replicates of {repeated.sum()} samples "
+                f"Treated {scans[repeated].sum()} scans as replicates of "
+                f"{counted(repeated.sum(), 'sample')} "
                 f"({'; '.join(self.why_sample)}): {listing(ids[first[repeated]])}."
             )
         members = np.bincount(self.related[first])
