@@ -7,6 +7,7 @@ import inspect
 import logging
 import shlex
 import sys
+from contextlib import ExitStack
 from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -117,6 +118,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from bayescal.core.files import atomic_path
     from bayescal.io import reference, select_rows
     from bayescal.io.columns import rows_meeting
 
@@ -143,12 +145,13 @@ def run(args: argparse.Namespace) -> None:
         _require_options(args.model, arguments, "fit")
         tasks.append(partial(_fit_target, model, data.spectra, values, left_out, arguments))
     models, n_workers = [], min(n_jobs(args), len(tasks))
-    with started(tasks, n_workers if n_workers > 1 else 0) as fits:
-        for model, logged in fits:
+    # Each worker saves its own model, and no file takes its place until every fit has ended.
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(atomic_path(path)) for path in paths]
+        tasks = [partial(task, draft) for task, draft in zip(tasks, drafts, strict=True)]
+        for model, logged in stack.enter_context(started(tasks, n_workers * (n_workers > 1))):
             describe(model, logged)
             models.append(model)
-    for model, path in zip(models, paths, strict=True):
-        model.save(path)
     if len(paths) > 1:
         write_model_list(output, list(targets))
     print(f"Saved {', '.join(map(str, paths))}.")
@@ -160,7 +163,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _fit_target(
-    model: Any, X: Any, y: Any, left_out: dict[str, Any], arguments: dict[str, Any]
+    model: Any, X: Any, y: Any, left_out: dict[str, Any], arguments: dict[str, Any], path: Path
 ) -> tuple[Any, list[str]]:
     try:
         logged = fit_quietly(model, X, y, **arguments)
@@ -168,7 +171,7 @@ def _fit_target(
         raise ValueError(f"Cannot fit {y.name}. {error}") from error
     for reason, ids in left_out.items():
         model.record_left_out(ids, reason)
-    model.idata_  # noqa: B018 - made here, so that the workers share that work too
+    model.save(path)
     return model, logged
 
 
