@@ -19,6 +19,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from enum import IntEnum
 from importlib import import_module
+from typing import NoReturn
 
 from bayescal import __version__
 
@@ -97,8 +98,14 @@ def _run(argv: Sequence[str], own_process: bool) -> int:
     return int(status)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """Without the list of all options, under which the one line that matters is lost."""
+        self.exit(2, f"{self.prog}: error: {message}\nRun '{self.prog} --help' for the options.\n")
+
+
 def _parser(chosen: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="bayescal",
         description="Bayesian calibration of near-infrared spectra.",
         epilog="Run 'bayescal COMMAND --help' for a command's options.",

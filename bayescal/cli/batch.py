@@ -14,7 +14,7 @@ import xarray as xr
 from bayescal.cli import options
 from bayescal.core.alignment import align
 from bayescal.core.repeats import blank, first_rows
-from bayescal.core.spectra import SAMPLE, axis_of
+from bayescal.core.spectra import SAMPLE, axis_of, listing
 from bayescal.io import iter_spectra, read_spectra
 from bayescal.io.columns import keep_rows, rows_meeting, select_rows
 
@@ -101,6 +101,16 @@ class Batch:
                 self.failures += self._unread
                 return spectra[problems == ""]
         raise ValueError(f"No spectrum could be used. {[*self.failures, *self._unread][0].reason}")
+
+    def note_failures(self, result: xr.DataTree) -> None:
+        """Put each failure on record in a result that has no row for it."""
+        notes = [
+            f"Left out {each.name}, which could not be used. {each.reason}"
+            for each in self.failures[:_MOST_LISTED]
+        ]
+        if more := [each.name for each in self.failures[_MOST_LISTED:]]:
+            notes.append(f"Also left out: {listing(more, len(more))}.")
+        result.attrs["notes"] = "\n".join([*notes, result.attrs["notes"]]).strip()
 
     def report_failures(self) -> None:
         lines = [f"{failure.name}: {failure.reason}" for failure in self.failures[:_MOST_LISTED]]

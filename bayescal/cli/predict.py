@@ -80,7 +80,10 @@ def run(args: argparse.Namespace) -> Status:
     else:
         # A sample's scans may lie anywhere in the files.
         whole = as_netcdf or combined
-        (_write_netcdf if as_netcdf else _write_rows)(_results(job, batch, whole), args)
+        blocks = _results(job, batch, whole)
+        if as_netcdf or routine.as_json(args):
+            blocks = _with_batch_moved(blocks, job)
+        (_write_netcdf if as_netcdf else _write_rows)(blocks, args)
     if args.output:
         made_by = " and ".join(f"{name} (model {m.fingerprint_})" for name, m in models.items())
         print(f"Wrote {job.count:,} predictions of {made_by} to {args.output}.")
@@ -106,6 +109,17 @@ def _results(job: Predicting, batch: Batch, whole: bool) -> Iterator[Results]:
             for results in chain([second], blocks):
                 yield results
                 bar.update(job.count - bar.n)
+
+
+def _with_batch_moved(blocks: Iterable[Results], job: Predicting) -> Iterator[Results]:
+    """For a program, which will not read the warning. It is known only after the last block."""
+    for results in list(blocks):
+        yield {
+            target: rows.assign(
+                batch_moved=(rows.status.dims, [target in job.moved] * rows.status.size)
+            )
+            for target, rows in results.items()
+        }
 
 
 def _write_rows(blocks: Iterable[Results], args: argparse.Namespace) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayescal.cli import options
 from bayescal.cli.batch import Results, warn
 from bayescal.core.repeats import by_label, first_rows
 from bayescal.core.spectra import SAMPLE, WAVELENGTH
-from bayescal.models.batch import MOST, judge_batch
+from bayescal.models.batch import MOST, BatchCheck, judge_batch
 
 _MOST_LISTED = 10
 
@@ -33,7 +34,8 @@ class _Tally:
         ids = first["id" if "id" in first.coords else SAMPLE].values
         for row in np.flatnonzero(marked)[: _MOST_LISTED - len(self.examples)]:
             rows = {target: result.isel({SAMPLE: row}) for target, result in results.items()}
-            found = [f"{describe(each)} ({target})" for target, each in rows.items() if each[flag]]
+            named = {target: f" ({target})" * (len(rows) > 1) for target in rows}
+            found = [describe(each) + named[target] for target, each in rows.items() if each[flag]]
             self.examples.append(f"{ids[row]}: {'; '.join(found)}")
 
 
@@ -75,7 +77,8 @@ class Predicting:
         of = f"of {self.count:,} {'samples' if self.args.per_sample else 'spectra'}"
         warn(
             f"{self._flagged.count:,} {of} are OUT OF DOMAIN. They are unlike the calibration, so "
-            "do not trust their predictions.",
+            "do not trust their predictions. Scan them again, and if the flag stays, send them to "
+            "the laboratory.",
             self._flagged.examples,
             self._flagged.count,
         )
@@ -85,13 +88,17 @@ class Predicting:
             self._disagreeing.examples,
             self._disagreeing.count,
         )
-        checks = {t: judge_batch(self.models[t].predictor_, X) for t, X in self._some.items()}
-        moved = {target: check for target, check in checks.items() if check.moved}
-        if moved:
+        if moved := self.moved:
             check = replace(next(iter(moved.values())), n_samples=self._n_samples)
-            which = [f"This holds for {', '.join(moved)}."] if len(checks) > 1 else []
+            which = [f"This holds for {', '.join(moved)}."] if len(self.models) > 1 else []
             warn(str(check), which, 1)
         return bool(self._flagged.count or self._disagreeing.count or moved)
+
+    @cached_property
+    def moved(self) -> dict[str, BatchCheck]:
+        """Once all is predicted: the targets for which the batch is unlike the calibration."""
+        checks = {t: judge_batch(self.models[t].predictor_, X) for t, X in self._some.items()}
+        return {target: check for target, check in checks.items() if check.moved}
 
     def _keep_some(self, spectra: xr.DataArray) -> None:
         """Keep a fair draw of the samples so far, so that memory does not grow."""

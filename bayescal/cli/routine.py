@@ -36,6 +36,14 @@ def add_replicates_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_groups_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--groups",
+        metavar="COLUMN",
+        help="each row's year, batch or site; a GP uses what it learned of those that it has seen",
+    )
+
+
 def add_batch_options(parser: argparse.ArgumentParser) -> None:
     """What ``predict`` and ``decide`` share."""
     parser.add_argument(
@@ -46,11 +54,7 @@ def add_batch_options(parser: argparse.ArgumentParser) -> None:
         help="how sure a decision to accept or reject must be (default: 0.95)",
     )
     add_replicates_option(parser)
-    parser.add_argument(
-        "--groups",
-        metavar="COLUMN",
-        help="each row's year, batch or site; a GP uses what it learned of those that it has seen",
-    )
+    add_groups_option(parser)
     parser.add_argument(
         "--no-rounding", action="store_true", help="keep every digit in a table, as JSON does"
     )
@@ -151,12 +155,15 @@ def labelled(rows: xr.Dataset, spectra: xr.DataArray, id_column: str | None = No
     return rows.assign_coords(columns | ({"id": labels[id_column].variable} if id_column else {}))
 
 
+def as_json(args: argparse.Namespace) -> bool:
+    return args.output.lower().endswith(".json") if args.output else args.json
+
+
 def table_of(results: dict[str, xr.Dataset], args: argparse.Namespace) -> pd.DataFrame:
     """Predictions as the command's table, which is rounded unless a program will read it."""
     from bayescal.io.write import prediction_table, rounded
 
-    as_json = args.output.lower().endswith(".json") if args.output else args.json
-    if not (args.no_rounding or as_json):
+    if not (args.no_rounding or as_json(args)):
         results = {target: rounded(result) for target, result in results.items()}
     return prediction_table(results)
 

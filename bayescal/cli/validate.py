@@ -1,6 +1,7 @@
 """Test a calibration on independent samples: bias, SEP, slope, RMSEP, RPD, outliers, coverage.
 
-Several models, or the name that a fit of several targets was given, make one report.
+Several models, or the name that a fit of several targets was given, make one report. A bad
+spectrum or file is left out, and the report names it.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     routine.add_output_option(parser, routine.PAGE)
     routine.add_replicates_option(parser)
+    routine.add_groups_option(parser)
     parser.add_argument(
         "--by",
         action="append",
@@ -50,12 +52,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Status:
+    from bayescal.cli.batch import Batch
     from bayescal.io import reference
 
     paths, sources = models_and_spectra(args.model, args.data)
     options.check_outputs([routine.output(args, Kind.PAGE)], [*paths, sources], args)
-    data = options.read(sources, args)
-    models, columns = _paired(load_models(paths), options.column_names(data, args.target))
+    models = load_models(paths)
+    batch = Batch(sources, models, args, combined=False)
+    data = batch.sound_spectra().to_dataset(name="spectra")
+    models, columns = _paired(models, options.column_names(data, args.target))
     y: Any = {name: reference(data, column) for name, column in columns.items()}
     needs: dict[str, Any] = {
         "max_rmsep": options.by_target(args, "max_rmsep", list(models)),
@@ -70,6 +75,7 @@ def run(args: argparse.Namespace) -> Status:
         data.spectra,
         y,
         replicates=routine.optional_column(data, args.replicates),
+        groups=options.column_name(data, args.groups),
         by={
             str(name): data[name]
             for name in (options.column_name(data, n) for n in options.column_names(data, args.by))
@@ -78,8 +84,12 @@ def run(args: argparse.Namespace) -> Status:
         ci_prob=args.ci_prob,
         **needs,
     )
+    batch.note_failures(result)
     routine.show_and_write(result, args, lambda path: bc.report.validation_page(result).write(path))
-    return Status.ALARM if args.strict and not result.attrs["passed"] else Status.DONE
+    batch.report_failures()
+    if args.strict and not result.attrs["passed"]:
+        return Status.ALARM
+    return Status.SOME_FAILED if batch.failures else Status.DONE
 
 
 def _paired(models: dict[str, Any], named: list[str]) -> tuple[dict[str, Any], dict[str, str]]:

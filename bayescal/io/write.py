@@ -97,7 +97,7 @@ def rounded(result: xr.Dataset) -> xr.Dataset:
                 (result["sd"].values, 3, 20) if _IN_REFERENCE_UNITS.fullmatch(str(name)) else None
             )
             values = to_figures(variable.values, *(like or (variable.values, 4, 6)))
-            changed[name] = variable.copy(data=values)
+            changed[name] = variable.variable.copy(data=values)
     return result.assign(changed)
 
 
@@ -151,6 +151,11 @@ def write_text(blocks: Iterable[pd.DataFrame], file: IO[str], separator: str = "
         for name, cells in block.select_dtypes(exclude=["number", "bool"]).items():
             if any(_not_a_formula(cell) is not cell for cell in cells.unique().tolist()):
                 safe[name] = cells.map(_not_a_formula)
+        # Python writes its own numbers faster than NumPy does, and a limit is the same in each row.
+        for name, cells in block.select_dtypes("float64").items():
+            same = len(cells) and cells.min(skipna=False) == cells.max()
+            values = np.full(len(cells), str(cells.iloc[0]), object) if same else cells
+            safe[name] = pd.Series(values, cells.index, dtype=object)
         safe.rename(columns=_not_a_formula).to_csv(
             file, sep=separator, index=False, header=index == 0, lineterminator="\n"
         )

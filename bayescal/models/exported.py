@@ -35,7 +35,7 @@ class Loss:
         if not self.n_anchors:
             return "The export gives the same predictions as the full model."
         return (
-            f"The export has {self.n_anchors} made-up anchors in place of the calibration spectra. "
+            f"In place of the calibration spectra, the export holds {self.n_anchors} made-up ones. "
             f"That should raise the RMSEP by {self.rmsep_rise:.1%}, and it changes the width of a "
             f"typical interval by {self.width_change:.1%}."
         )

@@ -123,22 +123,31 @@ class Model:
         >>> bool((found.lower < found.upper).all())
         True
         """
+        if replicates is not None:
+            return self.forecast(X, ci_prob, groups=groups, replicates=replicates)[0]
         predictor = self.predictor_
-        if not 0 < ci_prob < 1:
-            raise ValueError(
-                f"ci_prob is {ci_prob}. Give a probability between 0 and 1, like 0.95."
-            )
-        if replicates is None:
-            n_columns = len(predictor.columns)
-            table = self._blockwise(lambda r: predictor.summary(r, ci_prob), n_columns, X, groups)
-            result = labelled_summary(predictor, table, X)
-        else:
-            result = per_sample(predictor, self.inputs_of(X, groups), X, replicates).summary(
-                ci_prob
-            )
+        _require_ci_prob(ci_prob)
+        n_columns = len(predictor.columns)
+        table = self._blockwise(lambda r: predictor.summary(r, ci_prob), n_columns, X, groups)
+        return self._signed(labelled_summary(predictor, table, X), ci_prob)
+
+    def forecast(
+        self, X: Any, ci_prob: float = 0.95, *, groups: Any = None, replicates: Any = None
+    ) -> tuple[xr.Dataset, Mixture]:
+        """:meth:`predictive` and :meth:`distribution` of rows of spectra, for the work of one."""
+        _require_ci_prob(ci_prob)
+        predictor, inputs = self.predictor_, self.inputs_of(X, groups)
+        if replicates is not None:
+            samples = per_sample(predictor, inputs, X, replicates)
+            return self._signed(samples.summary(ci_prob), ci_prob), samples.mixture
+        mixture = predictor.distribution(inputs)
+        table = predictor.summary_in_blocks(inputs, ci_prob, mixture)
+        return self._signed(labelled_summary(predictor, table, X), ci_prob), mixture
+
+    def _signed(self, result: xr.Dataset, ci_prob: float) -> xr.Dataset:
         result.attrs.update(
             ci_prob=ci_prob,
-            target=predictor.target,
+            target=self._predictor.target,
             model_fingerprint=self.fingerprint_,
             bayescal_version=__version__,
         )
@@ -357,14 +366,20 @@ class Model:
         steps = ", then ".join(self.preprocess_.names)
         lines = [
             f"{predictor.n_samples} samples, {axis.size} channels{span}",
+            f"Cross-validated error (RMSECV): {self.rmsecv_:.4g}",
             *([f"Preprocessing: {steps}"] if steps else []),
             *([f"Response: {predictor.response}"] if predictor.response != "identity" else []),
             *self._describe(),
-            f"Cross-validated error (RMSECV): {self.rmsecv_:.4g}",
             f"Fingerprint: {origin.fingerprint}"
             + (f", made from model {origin.parent}" if origin.parent else ""),
             *self.notes_,
         ]
         if len(suspects := self.suspects_):
-            lines.append(f"Suspect references: {listing(suspects, 10)}.")
+            which = f"sample{'s' * (len(suspects) > 1)} {listing(suspects, 10)}"
+            lines.append(f"Suspect references, which disagree with their spectra: {which}.")
         return "\n  ".join([f"{type(self).__name__} calibration of {predictor.target}", *lines])
+
+
+def _require_ci_prob(ci_prob: float) -> None:
+    if not 0 < ci_prob < 1:
+        raise ValueError(f"ci_prob is {ci_prob}. Give a probability between 0 and 1, like 0.95.")

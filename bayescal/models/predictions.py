@@ -57,6 +57,7 @@ class SamplePredictions:
 
     predictor: Predictor
     scans: Inputs
+    of_scans: Mixture
     sample: Ints
     labels: xr.Dataset
     means: Inputs
@@ -65,10 +66,8 @@ class SamplePredictions:
 
     def summary(self, ci_prob: float) -> xr.Dataset:
         predictor, counts = self.predictor, np.bincount(self.sample)
-        each = [
-            predictor.summary(rows, ci_prob) for rows in self.scans.blocks(predictor.block_rows)
-        ]
-        by_scan, table = np.vstack(each), predictor.summary(self.means, ci_prob, self.mixture)
+        by_scan = predictor.summary_in_blocks(self.scans, ci_prob, self.of_scans)
+        table = predictor.summary_in_blocks(self.means, ci_prob, self.mixture)
         column = predictor.columns.index("flags")
         flags, reasons = by_scan[:, column].astype(int), np.zeros(len(counts), dtype=int)
         np.bitwise_or.at(reasons, self.sample, flags)
@@ -95,7 +94,8 @@ def per_sample(predictor: Predictor, scans: Inputs, X: Any, replicates: Any) -> 
     labels = _shared_columns(labels, sample)
     means = _averaged(scans, sample, labels[SAMPLE].values)
     mixture = predictor.distribution(means, counts)
-    scatter = np.nan_to_num(_variance_within(predictor.mean(scans), sample))
+    of_scans = predictor.distribution(scans)
+    scatter = np.nan_to_num(_variance_within(of_scans.latent_moments()[0], sample))
     measured = predictor.scan_noise.variance if predictor.scan_noise else None
     # With no replicates in the calibration, the model's whole error bounds that of a scan.
     usual = measured or mixture.latent_moments()[1]
@@ -104,7 +104,7 @@ def per_sample(predictor: Predictor, scans: Inputs, X: Any, replicates: Any) -> 
     mixture = mixture.widened(disagree * scatter / counts)
     if "id" not in labels.coords:
         labels = labels.assign_coords(id=(SAMPLE, marks[first]))
-    return SamplePredictions(predictor, scans, sample, labels, means, mixture, disagree)
+    return SamplePredictions(predictor, scans, of_scans, sample, labels, means, mixture, disagree)
 
 
 def _variance_within(values: Floats, sample: Ints) -> Floats:

@@ -155,6 +155,11 @@ class Predictor:
         checks = self.domain.check(inputs.values, features.values, columns[0], sd)
         return np.column_stack([*columns, checks])
 
+    def summary_in_blocks(self, inputs: Inputs, ci_prob: float, mixture: Mixture) -> Floats:
+        size = self.block_rows
+        blocks = (slice(start, start + size) for start in range(0, len(inputs), size))
+        return np.vstack([self.summary(inputs[rows], ci_prob, mixture[rows]) for rows in blocks])
+
     def _new_measurement(self, mixture: Mixture, n_scans: Any) -> Mixture:
         mixture = replace(mixture, response=self.response)
         return mixture.widened(self.scan_noise.added(n_scans)) if self.scan_noise else mixture

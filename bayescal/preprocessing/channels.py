@@ -86,7 +86,7 @@ class Resample(Step):
         The new axis, such as another set's ``wavelength``.
     step : float, optional
         Instead, the spacing of an even, rising axis over the measured range.
-    units : {"nm", "cm-1"}, optional
+    units : str, optional
         The unit of the new axis, if it is not that of the spectra. By default, that of
         ``wavelengths``, if it has one.
 

@@ -72,9 +72,13 @@ def decide(
     model = fitted(model)
     sample = samples_of(model, X, replicates)
     repeated = sample.max() + 1 < len(sample)
-    rows = {"groups": groups, "replicates": sample if repeated else None}
-    probability = probability_within(model.distribution(X, **rows), lower, upper)
-    samples = model.predictive(X, **rows).reset_coords(drop=True)
+    samples, distribution = model.forecast(
+        X, groups=groups, replicates=sample if repeated else None
+    )
+    samples, probability = (
+        samples.reset_coords(drop=True),
+        probability_within(distribution, lower, upper),
+    )
     flagged = samples.out_of_domain.values
     disagree = samples.scans_disagree.values if repeated else np.zeros_like(flagged)
     trusted = ~(flagged | disagree)
@@ -105,9 +109,9 @@ def decide(
     wording = {"lower": "at least", "upper": "at most"}
     specification = " and ".join(f"{wording[name]} {value:g}" for name, value in limits.items())
     notes = [
-        f"{why}, and so undecided: {which.sum()} of the samples, "
+        f"Undecided because {why} ({which.sum()} of {len(which)}): "
         f"{listing(samples[SAMPLE].values[which], 10)}."
-        for why, which in (("OUT OF DOMAIN", flagged), ("SCANS DISAGREE", disagree))
+        for why, which in (("they are OUT OF DOMAIN", flagged), ("their SCANS DISAGREE", disagree))
         if which.any()
     ]
     if (batch := judge_batch(model.predictor_, model.spectra_of(X), sample)).moved:

@@ -34,6 +34,7 @@ def validate(
     y: Any = None,
     *,
     replicates: Any = None,
+    groups: Any = None,
     by: Any = None,
     alpha: float = 0.05,
     ci_prob: float = 0.95,
@@ -52,6 +53,8 @@ def validate(
         Spectra and their references, as for ``fit``. At least 10 samples; 20 or more is usual.
         By default ``y`` is the column of the model's target. For several models it is a list in
         their order, or a dict, DataFrame or Dataset with a column for each target.
+    groups : array-like or str, optional
+        As for the model's ``predictive``: test it as it is used, with the groups that it knows.
     by : str or list of str, optional
         Columns, such as product or instrument, for each value of which the figures are given.
     alpha : float
@@ -87,6 +90,8 @@ def validate(
     references = _references_by_target(y, models) if several else dict.fromkeys(models, y)
     needs = {"max_rmsep": _needs("max_rmsep", max_rmsep, models, None)}
     needs["min_rpd"] = _needs("min_rpd", min_rpd, models, 2.0)
+    if isinstance(groups, str) and isinstance(X, pd.DataFrame) and groups in X:
+        X, groups = X.drop(columns=groups), X[groups]
     results = {}
     for name, own in models.items():
         given = own.predictor_.target if references[name] is None else references[name]
@@ -95,7 +100,8 @@ def validate(
                 own, X, given, replicates, MIN_VALIDATION_SAMPLES, "A validation", censored=True
             )
             limits = {option: values[name] for option, values in needs.items()}
-            results[name] = _validation(own, checks, by, alpha, ci_prob, **limits)
+            of_rows = None if groups is None else own.inputs_of(X, groups).groups[checks.rows]  # type: ignore[index]
+            results[name] = _validation(own, checks, of_rows, by, alpha, ci_prob, **limits)
         except ValueError as error:
             if not several:
                 raise
@@ -144,6 +150,7 @@ def _needs(option: str, given: Any, models: dict[str, Model], default: Any) -> d
 def _validation(
     model: Model,
     checks: ValidationSet,
+    groups: np.ndarray | None,
     by: Any,
     alpha: float,
     ci_prob: float,
@@ -151,7 +158,7 @@ def _validation(
     min_rpd: float,
 ) -> Result:
     sample, predictor = checks.sample, model.predictor_
-    rows = _scored(model, checks, ci_prob)
+    rows = _scored(model, checks, groups, ci_prob)
     if (n_exact := len(np.unique(sample[rows.censoring.values == 0]))) < _FEWEST:
         raise ValueError(
             f"Only {n_exact} of the {checks.n_samples} references are numbers, and the others are "
@@ -171,9 +178,9 @@ def _validation(
     nodes = {"tests": criteria.as_group(tests), "samples": rows}
     parts = {_ALL: rows}
     if (flagged := rows.out_of_domain.values).any():
-        parts["without flagged spectra"] = rows.isel({SAMPLE: ~flagged})
+        parts["not flagged"] = rows.isel({SAMPLE: ~flagged})
     if found.n < len(sample):
-        nodes["sample_means"] = _scored(model, checks, ci_prob, averaged=True)
+        nodes["sample_means"] = _scored(model, checks, groups, ci_prob, averaged=True)
         parts["mean of each sample's scans"] = nodes["sample_means"]
     nodes["figures"] = _table(parts, "part", "Spectra", "Figures", predictor.target_units)
     for name, column in _columns(by, checks).items():
@@ -204,16 +211,16 @@ def _validation(
 
 
 def _scored(
-    model: Model, checks: ValidationSet, ci_prob: float, averaged: bool = False
+    model: Model, checks: ValidationSet, groups: Any, ci_prob: float, averaged: bool = False
 ) -> xr.Dataset:
     """A row for each scan, or for the mean of each sample's scans."""
     X, sample, references = checks.spectra, checks.sample, checks.references
     rows, marks = (first_rows(sample), sample) if averaged else (slice(None), None)
-    # Without the user's other columns, which a result file may be unable to hold.
-    predictions = model.predictive(X, ci_prob, replicates=marks).reset_coords(drop=True)
+    predictions, distribution = model.forecast(X, ci_prob, groups=groups, replicates=marks)
     return figures.scored(
-        predictions.assign_coords({SAMPLE: checks.ids[rows]}),
-        model.distribution(X, replicates=marks),
+        # Without the user's other columns, which a result file may be unable to hold.
+        predictions.reset_coords(drop=True).assign_coords({SAMPLE: checks.ids[rows]}),
+        distribution,
         means_by(sample, references) if averaged else references,
         None if checks.censoring is None else checks.censoring[rows],
         sample[rows],
@@ -281,8 +288,8 @@ def _cautions(model: Model, rows: xr.Dataset, n: int, alpha: float) -> Iterator[
         yield f"With {n} samples only a large fault can be seen. {_USUAL_SAMPLES} or more is usual."
     if (flagged := rows.out_of_domain.values).any():
         yield (
-            f"{flagged.sum()} of the spectra are outside the model's domain, and count in the "
-            f"tests: {listing(rows[SAMPLE].values[flagged])}."
+            f"Flagged as out of domain, but counted in the tests ({flagged.sum()} of "
+            f"{len(flagged)}): {listing(rows[SAMPLE].values[flagged])}."
         )
     if (limits := rows.censoring.values != 0).any():
         yield (

@@ -64,7 +64,7 @@ def test_each_bad_row_or_file_gets_its_reason_and_the_rest_are_predicted(new, tm
     assert list(found.status) == list(np.where(bad, "failed", "predicted"))
     assert list(found.decision) == list(np.where(bad, "undecided", "accept"))
     assert found.out_of_domain[bad].all() and found.estimate[bad].isna().all()
-    for row, cause in ((0, "missing"), (6, "line 4"), (7, "empty"), (8, "axis")):
+    for row, cause in ((0, "missing"), (6, "line 4"), (7, "empty"), (8, "channels")):
         assert cause in found.reason[row]
     expected = bc.load("m.nitrogen.nc").predict(new.iloc[1:6, 1:])
     np.testing.assert_allclose(found.estimate[~bad], expected, atol=1e-3)

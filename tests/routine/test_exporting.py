@@ -211,7 +211,7 @@ def test_the_command_exports_and_predict_takes_the_file(data, tmp_path, monkeypa
     data[110:115].to_pandas().to_csv("new.csv")
     for name in ("out.nc", "out.onnx"):
         assert main(["export", "full.nc", "-o", name]) == 0
-    assert "made-up anchors" in capsys.readouterr().out
+    assert "made-up ones" in capsys.readouterr().out
     record = onnxruntime.InferenceSession("out.onnx").get_modelmeta().custom_metadata_map
     assert json.loads(record["wavelengths"]) == data.wavelength.values.tolist()
     assert record["fingerprint"] == bc.load("out.nc").fingerprint_

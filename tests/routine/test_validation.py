@@ -172,7 +172,7 @@ def test_figures_agree_with_other_libraries(linear, mixtures):
     sound = ~result["samples"]["out_of_domain"].values
     squares = pd.Series((estimate - references)[sound] ** 2).groupby(np.flatnonzero(sound) // 3)
     assert not sound[4]
-    assert table.rmsep["without flagged spectra"] == pytest.approx(np.sqrt(squares.mean().mean()))
+    assert table.rmsep["not flagged"] == pytest.approx(np.sqrt(squares.mean().mean()))
     assert result["sample_means"]["n_scans"].values.tolist() == [3] * 30
 
 
