@@ -18,8 +18,6 @@ _CHAINS = 5
 _ROUNDS = 20
 #: Annealing has only to find the right valley, which this many samples show.
 _ANNEALING_SAMPLES = 160
-#: A set larger than this is searched on a third of it first, where a step costs a twentieth.
-_LARGE = 1200
 #: The most that a failed factorisation may cost; the costs of all other points are logs near 0.
 _SINGULAR = 1e3
 _LIMITS = np.log([[0.1, 1e3], [1e-11, 1e2]])
@@ -56,6 +54,8 @@ def tune(
 ) -> tuple[float, float]:
     """The ℓ and ridge of least cross-validated error."""
     limits = _LIMITS[space.free]
+    rows = _annealing_rows(folds, rng)
+    subset = whole.subset(rows)
 
     def cost(errors: FoldErrors | SummedErrors, point: Floats) -> float:
         try:
@@ -63,39 +63,34 @@ def tune(
         except np.linalg.LinAlgError:
             return _SINGULAR
 
-    def descend(
-        errors: FoldErrors | SummedErrors, start: Floats, scale: float, slope: float
-    ) -> Floats:
-        """Until the slope is this small. The first step is the gradient times ``scale``."""
-
-        def cost_and_gradient(point: Floats) -> tuple[float, Floats]:
-            bar.update()
-            try:
-                value, gradient = errors.cost_and_gradient(*space.parameters(point))
-            except np.linalg.LinAlgError:
-                return _SINGULAR, np.zeros(len(point))
-            return scale * value, scale * space.gradient(gradient)
-
-        options = {"ftol": 1e-5, "gtol": scale * slope, "maxfun": 30, "maxls": 8}
-        return scipy.optimize.minimize(
-            cost_and_gradient, start, jac=True, method="L-BFGS-B", bounds=limits, options=options
-        ).x
+    def cost_and_gradient(point: Floats) -> tuple[float, Floats]:
+        bar.update()
+        try:
+            value, gradient = whole.cost_and_gradient(*space.parameters(point))
+        except np.linalg.LinAlgError:
+            return _SINGULAR, np.zeros(len(point))
+        return value, space.gradient(gradient)
 
     with progress(None, "Tuning the LS-SVM") as bar:
-        few = whole.subset(rows := _some_rows(folds, _ANNEALING_SAMPLES, rng))
         with blas_threads_for(len(rows)):
-            starts = anneal(lambda point: cost(few, point), limits, rng)
-        large = len(folds) > _LARGE
-        errors = whole.subset(_some_rows(folds, len(folds) // 3, rng)) if large else whole
-        point = descend(errors, min(starts, key=lambda start: cost(errors, start)), 1.0, 5e-4)
-        return space.parameters(descend(whole, point, 10.0, 3e-3) if large else point)
+            starts = anneal(lambda point: cost(subset, point), limits, rng)
+        start = min(starts, key=lambda point: cost(whole, point))
+        result = scipy.optimize.minimize(
+            cost_and_gradient,
+            start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=limits,
+            options={"ftol": 1e-5, "gtol": 5e-4, "maxfun": 30, "maxls": 8},
+        )
+    return space.parameters(result.x)
 
 
-def _some_rows(folds: Ints, size: int, rng: np.random.Generator) -> Ints:
+def _annealing_rows(folds: Ints, rng: np.random.Generator) -> Ints:
     """A random subset that has at least two folds."""
     shuffled = rng.permutation(len(folds))
     other = shuffled[np.argmax(folds[shuffled] != folds[shuffled[0]])]
-    return np.union1d(shuffled[:size], [other])
+    return np.union1d(shuffled[:_ANNEALING_SAMPLES], [other])
 
 
 def anneal(cost: Callable[[Floats], float], limits: Floats, rng: np.random.Generator) -> Floats:

@@ -168,12 +168,3 @@ def test_leverage_keeps_its_digits_when_the_fit_nearly_interpolates():
         expected = [exact(x) for x in X[21:27]]
     found = Machine(X[:24], y[:24], length_scale, ridge).predict_with_leverage(X[21:27])[1]
     np.testing.assert_allclose(found, expected, rtol=1e-4)
-
-
-def test_searching_a_third_first_ends_as_low_as_searching_all(monkeypatch):
-    spectra = bc.datasets.simulate(300, 30).spectra
-    plain = bc.LSSVM(random_state=0).fit(spectra, "nitrogen")
-    monkeypatch.setattr("bayescal.models.lssvm.tuning._LARGE", 100)
-    staged = bc.LSSVM(random_state=0).fit(spectra, "nitrogen")
-    assert staged.length_scale_ != plain.length_scale_
-    assert staged.rmsecv_ == pytest.approx(plain.rmsecv_, rel=0.005)
