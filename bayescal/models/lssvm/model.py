@@ -97,18 +97,18 @@ class LSSVM(Baseline):
                 folds = self.folds_ % _MOST_REFITS if self.preprocess_.learns else self.folds_
                 # Fold -1 is never left out.
                 folds = np.where(samples.in_tiny_group, -1, folds)
-                chosen = tune(self._errors(samples, distances, folds), folds, space, rng)
+                y = samples.y / np.std(samples.y)
+                plain = FoldErrors(distances, y, folds)
+                errors = (
+                    self._refitted_errors(samples, y, folds) if self.preprocess_.learns else plain
+                )
+                chosen = tune(errors, plain, folds, space, rng)
             else:
                 chosen = space.parameters(np.empty(0))
             return self._solve(samples, features, distances, *chosen)
 
-    def _errors(
-        self, samples: Samples, distances: Floats, folds: Ints
-    ) -> FoldErrors | SummedErrors:
-        """What tuning minimises."""
-        y = samples.y / np.std(samples.y)
-        if not self.preprocess_.learns:
-            return FoldErrors(distances, y, folds)
+    def _refitted_errors(self, samples: Samples, y: Floats, folds: Ints) -> SummedErrors:
+        """What tuning minimises if the preprocessing must be fitted in each fold."""
         parts = []
         for fold in np.unique(folds[folds >= 0]):
             rows = np.flatnonzero(folds == fold)

@@ -116,9 +116,6 @@ class SummedErrors:
     def __init__(self, parts: Sequence[FoldErrors]) -> None:
         self._parts = parts
 
-    def subset(self, rows: Ints) -> SummedErrors:
-        return SummedErrors([part.subset(rows) for part in self._parts])
-
     def cost(self, length_scale: float, ridge: float) -> float:
         return float(np.logaddexp.reduce([part.cost(length_scale, ridge) for part in self._parts]))
 

@@ -50,12 +50,16 @@ class SearchSpace:
 
 
 def tune(
-    whole: FoldErrors | SummedErrors, folds: Ints, space: SearchSpace, rng: np.random.Generator
+    whole: FoldErrors | SummedErrors,
+    rough: FoldErrors,
+    folds: Ints,
+    space: SearchSpace,
+    rng: np.random.Generator,
 ) -> tuple[float, float]:
-    """The ℓ and ridge of least cross-validated error."""
+    """The ℓ and ridge of least cross-validated error. Annealing uses the ``rough`` errors."""
     limits = _LIMITS[space.free]
     rows = _annealing_rows(folds, rng)
-    subset = whole.subset(rows)
+    subset = rough.subset(rows)
 
     def cost(errors: FoldErrors | SummedErrors, point: Floats) -> float:
         try:
@@ -81,7 +85,7 @@ def tune(
             jac=True,
             method="L-BFGS-B",
             bounds=limits,
-            options={"ftol": 1e-5, "gtol": 5e-4, "maxfun": 30, "maxls": 8},
+            options={"ftol": 1e-7, "gtol": 5e-4, "maxfun": 30, "maxls": 8},
         )
     return space.parameters(result.x)
 
