@@ -1,6 +1,6 @@
 """GPR against stock PyMC and scikit-learn, side by side.
 
-python benchmarks/gp_speed.py [stock] [point] [large] [predict]     (all by default)
+python benchmarks/gp_speed.py [stock] [point] [large] [predict] [hard]     (all by default)
 
 ``stock`` takes some minutes, nearly all of them PyMC's. It also times AutoGPR on 700 channels.
 """
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -150,9 +151,32 @@ def predict() -> None:
         report(f"`predict` of a NUTS fit, {n_rows:,} spectra", time, other, 1)
 
 
+def hard() -> None:
+    """NUTS on hard data against clean data, on sets that the sampler was not tuned on."""
+    sets = {"soil": real("soil-nitrogen"), "dough": real("dough-fat"), "simulated": simulated(2000)}
+    ours(simulated(40)[0], np.arange(40.0) % 7)
+    for name, (X, y) in sets.items():
+        typo = np.arange(len(y)) == 5
+        kinds = {
+            "a tenfold typo": np.where(typo, 10 * y, y),
+            "a hundredfold typo": np.where(typo, 100 * y, y),
+            "two classes": 1.0 * (y > np.median(y)),
+            "no signal": np.random.default_rng(0).permutation(y),
+        }
+        clean = seconds(partial(ours, X, y), 3)
+        times = (f"{kind} {seconds(partial(ours, X, v)) / clean:.1f}×" for kind, v in kinds.items())
+        print(f"{name}, {len(y)} samples, {clean:.2f} s when clean:", ", ".join(times), flush=True)
+
+
 if __name__ == "__main__":
     logging.getLogger("bayescal").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
-    parts = {"stock": against_stock, "point": point, "large": large, "predict": predict}
+    parts = {
+        "stock": against_stock,
+        "point": point,
+        "large": large,
+        "predict": predict,
+        "hard": hard,
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()
