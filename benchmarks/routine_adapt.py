@@ -1,7 +1,8 @@
 """A new season, product or instrument from ten references: every figure of docs/new-conditions.md.
 
-The main priors were chosen without the tasks marked as set aside. ``speed`` is the only timed
-part. The others take some minutes each, and less with a ``--cache`` of fitted models.
+The method was designed on the first 14 changes and on half of those in routine_shifts.csv. The
+other half was set aside. ``speed`` is the only timed part. The others take some minutes each, and
+less with a ``--cache`` of fitted models.
 """
 
 import argparse
@@ -24,11 +25,20 @@ from bayescal.evaluation.metrics import rmsep
 sys.path.insert(0, str(SHARED_DATA))
 import protocol
 
-PEERS = pd.read_csv(SHARED_DATA / "peers.csv").groupby("task").mean()
-SHIFTS = [task for task in protocol.tasks() if task.new]
+HERE = Path(__file__).parent
+PEERS = pd.concat(map(pd.read_csv, [SHARED_DATA / "peers.csv", HERE / "routine_peers.csv"]))
+PEERS = PEERS.groupby("task").mean()
 ORDINARY = [task for task in protocol.tasks() if not task.new]
-FILES = sorted({task.file for task in SHIFTS})
-ASIDE = set(np.random.default_rng(2027).permutation(FILES)[: len(FILES) // 3])
+FURTHER = protocol.tasks(HERE / "routine_shifts.csv")
+#: One of each pair of neighbours in the list.
+DRAWN = np.arange(0, len(FURTHER), 2) + np.random.default_rng(15).integers(
+    2, size=len(FURTHER) // 2
+)
+SHIFTS = {
+    "first": [task for task in protocol.tasks() if task.new],
+    "design": [task for row, task in enumerate(FURTHER) if row not in DRAWN],
+    "aside": [FURTHER[row] for row in DRAWN],
+}
 SIZES, FRESH_SIZES = (3, 5, 10, 20, 50), (10, 20, 30, 50, 100)
 #: At least this many samples are left to validate on.
 LEFT = 15
@@ -92,12 +102,14 @@ def accuracy(tasks):
         table = by_task(tasks, measure)
         table["gain"] = PEERS.pls_bias / table.rmsep
         table["better score"] = PEERS.update_interval_score / table.score
+        table["over 0.1"] = PEERS.auto_update / table.rmsep
         show(name, table, "{:.3g}")
-        aside = table.index.isin([task.task for task in tasks if task.file in ASIDE])
-        for which, rows in (("all", table), ("set aside", table[aside])):
+        parts = {which: table.loc[[t.task for t in SHIFTS[which]]] for which in ARGS.shifts}
+        for which, rows in (parts | {"all": table}).items():
             summary[name, which] = {
                 "gain": geometric(rows.gain),
                 "gain of 0.1's update": geometric((PEERS.pls_bias / PEERS.auto_update)[rows.index]),
+                "median over 0.1": rows["over 0.1"].median(),
                 "worst coverage": rows.coverage.min(),
                 "better score": geometric(rows["better score"]),
                 "stated / RMSEP": geometric(rows.stated / rows.rmsep),
@@ -225,7 +237,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", choices=list(MODELS), default="AutoGPR")
     parser.add_argument("--ways", nargs="+", help="for accuracy: adapt, correct, update")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the fitted models")
-    parser.add_argument("--design", action="store_true", help="leave out the tasks set aside")
+    parser.add_argument("--shifts", nargs="+", choices=list(SHIFTS), default=list(SHIFTS))
     ARGS, FITTED = parser.parse_args(), {}
     for part in ARGS.parts:
-        PARTS[part]([task for task in SHIFTS if not (ARGS.design and task.file in ASIDE)])
+        PARTS[part]([task for which in ARGS.shifts for task in SHIFTS[which]])

@@ -44,6 +44,10 @@ _MAX_ROWS = 2000
 _FOLDS = 5
 #: The share of ordinary spectra that one limit may flag.
 _FALSE_ALARMS = 0.009
+#: No limit is further out than the largest of n distances times the first plus the second over n.
+_BEYOND_ALL, _BEYOND_FEW = 1.3, 30.0
+#: How many times the limit a spectrum must be from all the rest to count as alone.
+_ALONE = 3.0
 #: Less for the variance, which seldom finds what the distances miss.
 _FALSE_SD_ALARMS = 0.001
 #: Variation below this share of the whole is rounding, however regular the calibration spectra.
@@ -81,15 +85,16 @@ class Space:
     shift_filter: Floats
 
     @classmethod
-    def fit(cls, rows: Floats, like: int | None = None) -> Self:
+    def fit(cls, rows: Floats, like: int | None = None, weights: Floats | None = None) -> Self:
         """With as many components as suit these rows, or a set of ``like`` rows."""
         n_components = max(1, min(_MAX_COMPONENTS, (like or len(rows)) // 4, rows.shape[1] // 3))
         mean = rows.mean(axis=0)
         centred = rows - mean
-        floor = _RESOLUTION * (centred.std() or np.abs(mean).max() or 1.0)
-        loadings, _ = principal_axes(centred, n_components)
-        noise = np.mean((centred - centred @ loadings @ loadings.T) ** 2, axis=0)
-        weights = 1.0 / np.sqrt(noise + 0.25 * np.median(noise) + floor**2)
+        if weights is None:
+            floor = _RESOLUTION * (centred.std() or np.abs(mean).max() or 1.0)
+            loadings, _ = principal_axes(centred, n_components)
+            noise = np.mean((centred - centred @ loadings @ loadings.T) ** 2, axis=0)
+            weights = 1.0 / np.sqrt(noise + 0.25 * np.median(noise) + floor**2)
         loadings, score_sd = principal_axes(centred * weights, n_components)
         score_sd = np.maximum(score_sd, 1.0)
         # A shift adds a multiple of the spectrum's slope, which is too little of the whole
@@ -202,13 +207,17 @@ class Domain:
         leading = (space.loadings * space.score_sd)[:, :_LEADING_COMPONENTS]
         ordinary = np.clip(space.leading_scores(space.mean + gap[None]), -1, 1) @ leading.T
         rows = np.vstack([old + gap - ordinary / space.weights, features])
-        with blas_threads_for(_MAX_COMPONENTS):
-            space, (distances, nearest) = Space.fit(rows), _held_out(rows, np.arange(len(rows)))
         kinds = slice(len(old)), slice(len(old), None)
+        space, distances, nearest = _quick_space(rows)
+        alone = lone_rows(distances[kinds[1]], distances[kinds[0]])
+        if alone.any():  # faulty, and not merely new
+            kept = np.append(np.ones(len(old), bool), ~alone)
+            rows, distances, nearest = rows[kept], distances[kept], nearest[kept]
+            space = Space.fit(rows)
         return replace(
             domain,
             space=space,
-            n_independent=len(features),
+            n_independent=len(rows) - len(old),
             distance_limits=np.maximum(*(distance_limits(distances[kind]) for kind in kinds)),
             neighbours=space.leading_scores(rows),
             neighbour_limit=max(
@@ -298,18 +307,27 @@ def fit_domain(
     )
 
 
-def held_out_distances(features: Floats, units: Ints) -> Floats:
+def held_out_distances(features: Floats, units: Ints | None = None) -> Floats:
     """Each row's distances in a space fitted without the rows of its unit."""
     return _held_out(features, units)[0]
 
 
-def _held_out(features: Floats, units: Ints) -> tuple[Floats, Floats]:
+def _quick_space(rows: Floats) -> tuple[Space, Floats, Floats]:
+    """A space, and :func:`_held_out` with its weights in every fold, which halves the work."""
+    with blas_threads_for(_MAX_COMPONENTS):
+        space = Space.fit(rows)
+        return space, *_held_out(rows, None, space.weights)
+
+
+def _held_out(
+    features: Floats, units: Ints | None, weights: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Each row's distances and NH, as a new spectrum would get them."""
     distances, nearest = np.empty((len(features), len(DISTANCES))), np.empty(len(features))
     folds = assign_folds(len(features), _FOLDS, np.random.default_rng(0), units)
     for rows in fold_rows(folds):
         others = np.delete(features, rows, axis=0)
-        space = Space.fit(others, like=len(features))
+        space = Space.fit(others, len(features), weights)
         scores, distances[rows] = space.locate(features[rows])
         nearest[rows] = _nearest(scores, space.leading_scores(others))
     return distances, nearest
@@ -317,7 +335,15 @@ def _held_out(features: Floats, units: Ints) -> tuple[Floats, Floats]:
 
 def distance_limits(distances: Floats) -> Floats:
     """A limit for each column of held-out distances."""
-    return np.maximum(_upper_limit(distances, _FALSE_ALARMS), _LEAST_LIMITS)
+    # Distances that come in clusters, as by batch, look like a long tail and yet end abruptly.
+    most = (_BEYOND_ALL + _BEYOND_FEW / len(distances)) * distances.max(axis=0)
+    return np.maximum(np.minimum(_upper_limit(distances, _FALSE_ALARMS), most), _LEAST_LIMITS)
+
+
+def lone_rows(distances: Floats, *others: Floats) -> np.ndarray:
+    """Which held-out distances are far beyond the limits of their own kind, and of any others."""
+    limits = np.max([distance_limits(kind) for kind in (distances, *others)], axis=0)
+    return (distances > _ALONE * limits).any(axis=1)
 
 
 def contrast_and_clipping(spectra: Any) -> tuple[Any, Any]:

@@ -14,17 +14,21 @@ from bayescal.core.files import PathLike
 from bayescal.core.records import stored
 from bayescal.core.samples import Samples
 from bayescal.core.spectra import Floats
+from bayescal.evaluation.censored import Unseen, fill_censored
 from bayescal.models.model import Model
 from bayescal.routine.adapting.checked import Checked
 from bayescal.routine.adapting.checks import (
-    Expectation,
     as_samples,
     collect_checks,
     features_of,
-    find_slips,
-    typical,
+    flattery,
+    forecast,
+    require_exact,
+    sides_of,
 )
+from bayescal.routine.adapting.expectation import Expectation, typical
 from bayescal.routine.adapting.regression import DeviatedRegression, Noise
+from bayescal.routine.adapting.slips import find_slips
 from bayescal.routine.adjusted import inherited_groups
 from bayescal.routine.agreement import Agreement
 from bayescal.routine.inputs import with_samples
@@ -56,7 +60,8 @@ def correct(
     ----------
     model : fitted model or path
     X, y, replicates
-        Check samples, as for ``fit``: at least 5 for a bias and 10 for a slope.
+        Check samples, as for ``fit``: at least 5 for a bias and 10 for a slope. Further references
+        may be limits, such as "<0.1".
     slope : bool, optional
         Whether to correct the slope too. By default, only if it differs from 1 at the 1% level.
 
@@ -77,7 +82,8 @@ def correct(
     least, what = (MIN_FOR_SLOPE, "slope") if slope else (MIN_FOR_BIAS, "bias")
     model = with_samples(model, "corrected")
     rows = collect_checks(model, X, y, replicates, least, f"A {what} correction")
-    corrected = Corrected(model, as_samples(model, rows), slope, parent=model)
+    require_exact(checks := as_samples(model, rows), least, f"A {what} correction")
+    corrected = Corrected(model, checks, slope, parent=model)
     for note in corrected.cautions:
         logger.warning(note)
     return corrected
@@ -98,11 +104,19 @@ class Correction:
         return self.centre - self.bias + self.slope * (predicted - self.centre)
 
     @classmethod
-    def fit(cls, estimate: Floats, y: Floats, tilted: bool, noise_sd: float) -> Self:
-        centred = estimate - estimate.mean()
-        squares = centred @ centred
-        slope, slope_sd = (centred @ y / squares, noise_sd / np.sqrt(squares)) if tilted else (1, 0)
-        line = estimate.mean(), np.mean(estimate - y), noise_sd / np.sqrt(len(y)), slope, slope_sd
+    def fit(
+        cls, estimate: Floats, y: Floats, tilted: bool, noise_sd: float, unseen: Unseen | None
+    ) -> Self:
+        """By least squares. An expected value in place of a limit tells less than an exact one."""
+        weights = np.ones(len(y)) if unseen is None else unseen.information
+        centre, errors = np.average(estimate, weights=weights), estimate - y
+        squares = weights @ (estimate - centre) ** 2
+        slope: Any = 1.0
+        slope_sd: Any = 0.0
+        if tilted:
+            slope = 1 - (estimate - centre) @ (errors - errors.mean()) / squares
+            slope_sd = noise_sd / np.sqrt(squares)
+        line = centre, errors.mean(), noise_sd / np.sqrt(weights.sum()), slope, slope_sd
         return cls(*map(float, line))
 
 
@@ -118,20 +132,22 @@ class Corrected(Checked):
 
     def __init__(self, base: Model, checks: Samples, option: bool | None, parent: Model) -> None:
         self.option, expected = option, Expectation.of(base)
-        old = base.regression_.distribution(features_of(base, checks))
-        slips = find_slips(
-            [expected.deviation(checks.y, old)], np.zeros(1), checks.y, expected.spread
-        )[0]
-        (estimate, variance), y = old[~slips].latent_moments(), checks.y[~slips]
-        found = Agreement.of(estimate, y, np.arange(len(y)))
-        tilted = _needs_slope(found, option, len(checks))
-        own_df = len(y) - 1 - tilted
+        old = forecast(base, features_of(base, checks), flattery(base, checks))
+        candidates = [expected.deviation(checks, old)]
+        slips = find_slips(candidates, np.zeros(1), checks.y, expected.spread)[0]
+        (estimate, variance), given = old[~slips].latent_moments(), checks.y[~slips]
+        sides, each = sides_of(checks)[~slips], np.arange(len(given))
+        sd = np.full(len(given), np.sqrt(expected.noise_variance))
+        y, unseen = fill_censored(estimate, sd, given, sides, each)
+        found = Agreement.of(estimate, y, each, unseen)
+        tilted = _needs_slope(found, option, int(np.sum(sides_of(checks) == 0)))
+        own_df = (len(y) if unseen is None else unseen.information.sum()) - 1 - tilted
         squares = own_df * (found.residual_sd if tilted else found.sep) ** 2
         # The calibration's error guards against a scatter that is small by chance, and no more.
         prior = max(expected.noise_variance, squares / own_df)
         df = own_df + _PRIOR_CHECKS
         noise = (squares + _PRIOR_CHECKS * prior) / (df - 2)
-        self.correction = line = Correction.fit(estimate, y, tilted, np.sqrt(noise))
+        self.correction = line = Correction.fit(estimate, y, tilted, np.sqrt(noise), unseen)
         regression = DeviatedRegression(
             base.regression_,
             line.centre,
@@ -141,7 +157,7 @@ class Corrected(Checked):
         )
         leverage = (line.bias_sd**2 + (line.slope_sd * (estimate - line.centre)) ** 2) / noise
         kept = np.maximum(1 - leverage, 1e-9)
-        left_out = Mixture.single((line(estimate) - y) / kept, np.sqrt(noise / kept))
+        left_out = Mixture.single((line(estimate) - y) / kept + y - given, np.sqrt(noise / kept))
         self._rest_on(base, parent, regression, checks, slips, left_out)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -81,11 +82,17 @@ def independent_samples(
     least: int,
     purpose: str,
     censored: bool = False,
+    spared: Callable[[ValidationSet], np.ndarray] | None = None,
 ) -> ValidationSet:
-    """The rows that have a reference and are not :func:`used_rows`: ``least`` samples or more."""
+    """The rows that have a reference and are not :func:`used_rows`: ``least`` samples or more.
+
+    ``spared`` says which rows may stay although they were used.
+    """
     model.spectra_of(X)
     checks = collect_validation(X, y, replicates, model.predictor_.covariates, censored)
     seen, advice = used_rows(model, checks), "Add more."
+    if spared and seen.any():
+        seen &= ~spared(checks)
     if seen.any():
         names = listing(checks.ids[seen])
         also = " or its correction or adaptation" if len(same_instrument(model)) > 1 else ""

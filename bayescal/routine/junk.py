@@ -5,15 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from bayescal.core.spectra import Floats
-from bayescal.models.domain import contrast_and_clipping, distance_limits, held_out_distances
+from bayescal.models.domain import contrast_and_clipping, held_out_distances, lone_rows
 
 #: How many times the usual a spectrum's sharpest feature must be to count as a spike.
 _SPIKE = 12.0
 #: The least height of a spike, as a share of a spectrum's range. Sound spectra have lower ones,
 #: such as the step between two detectors, that are still many times the noise.
 _SPIKE_HEIGHT = 0.01
-#: How many times the limit for a flag a spectrum must be from all the rest to count as alone.
-_ALONE = 3.0
 _FEWEST_FOR_A_NORM, _FEWEST_FOR_A_SPACE = 8, 20
 #: How many times the upper quartile of the distances from the centre makes a spectrum a stray.
 _STRAY = 5.0
@@ -25,18 +23,21 @@ def junk_reasons(spectra: Floats, known: Floats) -> np.ndarray:
     A model's own limits cannot decide this: a new season is outside them too, and it is just what
     should be measured. Its spectra are smooth and resemble each other; a fault is rough or alone.
     """
-    rows = np.vstack([spectra, known])
-    faults = _faults(rows)
-    if len(spectra) >= _FEWEST_FOR_A_NORM:  # what most of them show is their instrument's way
-        faults[:, : len(spectra)] &= _faults(spectra)
-    flat, saturated, rough = faults
+    rows, found = np.vstack([spectra, known]), faults(spectra, known)
     alone = np.zeros(len(rows), dtype=bool)
-    rest = np.flatnonzero(~(flat | saturated | rough))
+    rest = np.setdiff1d(np.arange(len(rows)), np.flatnonzero(found.any(axis=0)))
     if len(rest) >= _FEWEST_FOR_A_SPACE:
-        distances = held_out_distances(rows[rest], np.arange(len(rest)))
-        alone[rest] = (distances > _ALONE * distance_limits(distances)).any(axis=1)
+        alone[rest] = lone_rows(held_out_distances(rows[rest]))
     reasons = ("flat", "saturated", "spike or noise", "unlike every other spectrum")
-    return np.select([flat, saturated, rough, alone], reasons, "")[: len(spectra)]
+    return np.select([*found, alone[: len(spectra)]], reasons, "")
+
+
+def faults(spectra: Floats, known: Floats) -> np.ndarray:
+    """Which of ``spectra`` are flat, which saturated and which rough, as three rows."""
+    found = _faults(np.vstack([spectra, known]))[:, : len(spectra)]
+    if len(spectra) >= _FEWEST_FOR_A_NORM and found.any():
+        found &= _faults(spectra)  # what most of them show is their instrument's way
+    return found
 
 
 def _faults(rows: Floats) -> np.ndarray:

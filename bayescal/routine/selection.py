@@ -31,8 +31,7 @@ from bayescal.evaluation.validation_set import same_spectra
 from bayescal.models.domain import representative_rows
 from bayescal.models.model import Model
 from bayescal.preprocessing.base import Chain
-from bayescal.routine.adapting.adaptation import calibration_shape
-from bayescal.routine.adapting.checks import Expectation
+from bayescal.routine.adapting.expectation import Expectation, calibration_shape
 from bayescal.routine.correction import Corrected
 from bayescal.routine.inputs import known_scans, with_samples
 from bayescal.routine.junk import junk_reasons

@@ -31,7 +31,8 @@ from bayescal.models.base import Calibration
 from bayescal.models.batch import judge_batch
 from bayescal.models.model import Model
 from bayescal.models.widening import Widening
-from bayescal.routine.adapting.checks import as_samples, joined, sound_rows
+from bayescal.routine.adapting.checks import as_samples, joined
+from bayescal.routine.adapting.expectation import sound_rows
 from bayescal.routine.adapting.model import Adapted
 from bayescal.routine.adjusted import calibration_of, same_instrument
 from bayescal.routine.correction import MIN_FOR_BIAS, MIN_FOR_SLOPE, Corrected

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 import bayescal as bc
-from bayescal.models.domain import _upper_limit, fit_domain
+from bayescal.models.domain import _upper_limit, distance_limits, fit_domain
 
 
 def faults(spectra):
@@ -133,3 +133,11 @@ def test_nh_finds_the_gap_between_classes_without_any_sample_s_scores(two_classe
     for each in (domain, anonymous):
         assert np.mean(checked(each, new)[1] > each.limits["nh"]) < 0.03
         assert np.median(checked(each, blends)[1]) > 5 * np.median(checked(each, new)[1])
+
+
+def test_distances_in_clusters_get_a_limit_near_the_furthest_cluster():
+    rng = np.random.default_rng(0)
+    by_batch = np.repeat([3.0, 5.0, 8.0, 30.0], [70, 60, 50, 30])
+    distances = by_batch[:, None] * rng.uniform(0.8, 1.2, (210, 5))
+    ratios = distance_limits(distances) / distances.max(axis=0)
+    assert ((ratios > 1) & (ratios < 1.5)).all()

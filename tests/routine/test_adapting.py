@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import bayescal as bc
 from bayescal.evaluation.metrics import rmsep
-from bayescal.routine.adapting.checks import Expectation
+from bayescal.routine.adapting.expectation import Expectation
 from bayescal.routine.adapting.moves import Move, candidate_moves
 
 
@@ -58,11 +58,51 @@ def test_faulty_unlabeled_spectra_do_not_become_ordinary(model, new):
 
 def test_it_costs_little_where_nothing_changed(model, seeds):
     X = seeds(300, 7)
-    errors = [
-        measured(bc.adapt(model, X[start : start + 10], "nitrogen"), X[100:])[0]
-        for start in range(0, 100, 10)
-    ]
-    assert np.mean(errors) < 1.03 * measured(model, X[100:])[0]
+    made = [bc.adapt(model, X[start : start + 10], "nitrogen") for start in range(0, 100, 10)]
+    errors, coverage, _ = np.transpose([measured(each, X[100:]) for each in made])
+    assert np.mean(errors) < 1.02 * measured(model, X[100:])[0] and coverage.mean() > 0.93
+    surest = max(made, key=lambda each: float(each.summary_.unchanged))
+    assert "Probably nothing has changed" in str(surest)
+    levels = surest.idata_["posterior"]["level"]
+    assert float((levels == 0).mean()) == pytest.approx(float(surest.summary_.unchanged), abs=0.04)
+
+
+def test_a_bias_in_the_references_alone_is_found(model, seeds):
+    X = seeds(110, 7)
+    X = X.assign_coords(nitrogen=X.nitrogen + 3 * model.rmsecv_)
+    found = bc.adapt(model, X[:10], "nitrogen")
+    assert found.summary_.unchanged < 0.01 and measured(found, X[10:])[0] < 1.3 * model.rmsecv_
+
+
+@pytest.mark.parametrize("step", [bc.adapt, bc.correct])
+def test_limits_among_the_checks_leave_no_bias(linear, mixtures, step, tmp_path):
+    X, y = mixtures(1040, np.random.default_rng(4))
+    y += 1
+    step(linear, X[:40], [value if value > 11 else "<11" for value in y[:40]]).save(
+        tmp_path / "a.nc"
+    )
+    model = bc.load(tmp_path / "a.nc")
+    found = model.predictive(X[40:])
+    assert abs(np.mean(found.estimate.values - y[40:])) < 0.1 and not len(model.set_aside_)
+    assert 0.9 < np.mean((found.lower < y[40:]) & (y[40:] < found.upper)) < 0.995
+    assert model.rmsecv_ == pytest.approx(0.2, rel=0.35) and found.out_of_domain.mean() < 0.08
+    assert "40 check samples" in str(model) and len(model.idata_["checks"].sample_id) == 40
+
+
+def test_a_limit_that_cannot_be_true_is_set_aside(model, new):
+    y = [*new.nitrogen.values[:9], "<0.1"]
+    assert "s5-9 (<0.1, where" in str(bc.adapt(model, new[:10], y))
+
+
+@pytest.mark.parametrize("step", [bc.adapt, bc.correct])
+def test_calibration_samples_scanned_again_serve_and_do_not_flatter(seeds, step):
+    old, later = seeds(30, 9), seeds(200, 10) + 0.01
+    # Too many factors, so that it fits its own samples far better than it predicts others.
+    model = bc.PLSR(n_components=22).fit(old, "nitrogen")
+    found = step(model, old[:20] + 0.01, "nitrogen")
+    error, coverage, _ = measured(found, later)
+    assert found.predictor_.n_samples == 20 and coverage > 0.88
+    assert found.rmsecv_ == pytest.approx(error, rel=0.45)
 
 
 @pytest.mark.parametrize("step", [bc.adapt, bc.correct])
@@ -182,8 +222,8 @@ def test_what_cannot_be_used_is_refused(model, new, calibration, tmp_path):
         bc.adapt(model, new[:2], "nitrogen")
     with pytest.raises(ValueError, match="were in the calibration"):
         bc.adapt(model, calibration[:10], "nitrogen")
-    with pytest.raises(ValueError, match="'s5-1' is '<0.1'"):
-        bc.adapt(model, new[:4], [3.0, "<0.1", 3.2, 3.4])
+    with pytest.raises(ValueError, match="Only 2 of the 4 check samples have an exact reference"):
+        bc.adapt(model, new[:4], [3.0, "<0.1", 3.2, ">4"])
     with pytest.raises(ValueError, match="spectra but no references"):
         bc.adapt(model, new)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,32 +22,37 @@ from bayescal.models.batch import FEWEST, BatchCheck
 from bayescal.models.domain import representative_rows
 from bayescal.models.model import Model
 from bayescal.routine.adapting.checks import (
-    Expectation,
     as_samples,
     collect_checks,
     features_of,
-    find_slips,
+    flattery,
+    forecast,
     joined,
-    sound_rows,
+    require_exact,
+    sides_of,
+    with_scan_noise,
+)
+from bayescal.routine.adapting.deviation import Deviation
+from bayescal.routine.adapting.expectation import (
+    Expectation,
+    calibration_shape,
     typical,
 )
-from bayescal.routine.adapting.deviation import OWN_SD, SHARED_SD, Posterior
-from bayescal.routine.adapting.model import Adapted
+from bayescal.routine.adapting.model import MOST_UNLABELED, Adapted
 from bayescal.routine.adapting.moves import FEWEST_FOR_A_SPREAD, Move, candidate_moves, log_prior
+from bayescal.routine.adapting.population import of_population
 from bayescal.routine.adapting.regression import DeviatedRegression, Noise
 from bayescal.routine.adapting.shape import Shape
+from bayescal.routine.adapting.slips import find_slips
 from bayescal.routine.adjusted import calibration_of
 from bayescal.routine.inputs import with_samples
 from bayescal.routine.junk import stray_rows
 
 MIN_CHECKS = 3
-#: More spectra than these add little to the shape's kernel, or to a mean and a covariance.
-_MOST_ANCHORS, _MOST_UNLABELED = 256, 400
-#: With no reference, the doubt about the slope, how many times the model's own variance the noise
-#: is taken to be, and the degrees of freedom of that guess.
-_UNSEEN_SLOPE_SD, _UNSEEN_NOISE, _UNSEEN_DF = 0.1, 1.5, 6.0
 #: The prior probability that the old model is of no use under the new conditions.
 _USELESS = 0.002
+#: The prior odds that nothing has changed, if the new spectra are like the calibration's.
+_UNCHANGED = 0.15
 #: Checks are of one level if their references and their predictions have less than these shares of
 #: the sd that is to be expected.
 _NARROW_REFERENCES, _NARROW_PREDICTIONS = 0.25, 0.5
@@ -77,7 +83,8 @@ def adapt(
         A correction is left behind, since the level and the slope are found again.
     X, y, replicates
         Check samples under the new conditions, as for ``fit``: at least 3, and usually 10 to 50.
-        Rows with no reference count as unlabeled.
+        Rows with no reference count as unlabeled. Beside 3 exact references, others may be limits
+        such as "<0.1". Calibration samples that were scanned again may serve.
     unlabeled : DataArray, DataFrame or array, optional
         Any number of further spectra under the new conditions.
     same_population : bool
@@ -124,7 +131,8 @@ def adapt(
     if checks is None:
         _require_population(unlabeled, same_population)
         with one_blas_thread:
-            return _of_population(base, parent, base.inputs_of(unlabeled))
+            return of_population(base, parent, base.inputs_of(unlabeled))
+    require_exact(checks, MIN_CHECKS, "An adaptation")
     if unlabeled is not None:
         pool.append(base.spectra_of(unlabeled))
     with one_blas_thread:
@@ -134,95 +142,107 @@ def adapt(
     return adapted
 
 
-def calibration_shape(
-    model: Model, expected: Expectation, most: int = _MOST_ANCHORS
-) -> tuple[Shape, Floats]:
-    """The shape's kernel, and the pretreated calibration spectra that it was fitted to."""
-    features, y = _calibration_rows(model, most)
-    axis = model.predictor_.steps.axis
-    return Shape.fit(features, axis, y / np.sqrt(expected.noise_variance)), features
-
-
-def _calibration_rows(model: Model, most: int = _MOST_ANCHORS) -> tuple[Floats, Floats]:
-    """Some of the calibration's pretreated spectra, and their references."""
-    calibration = calibration_of(model)
-    samples, rows = calibration.samples_, representative_rows(len(calibration.samples_), most)
-    y = np.where(sound_rows(calibration), samples.y, calibration.out_of_fold_.latent_moments()[0])
-    return model.predictor_.features(samples.spectra[rows]), y[rows]
-
-
 def _thinned(pool: list[Floats | None], checks: Samples) -> Floats | None:
     """The unlabeled spectra, each once, without the checks' own."""
     rows = np.vstack([checks.spectra, *(part for part in pool if part is not None)])
     first = np.flatnonzero(first_copies(rows) == np.arange(len(rows)))
     first = first[first >= len(checks)]
-    return rows[first[representative_rows(len(first), _MOST_UNLABELED)]] if len(first) else None
+    return rows[first[representative_rows(len(first), MOST_UNLABELED)]] if len(first) else None
 
 
 def _of_checks(base: Model, parent: Model, checks: Samples, unlabeled: Floats | None) -> Adapted:
     expected, features, y = Expectation.of(base), features_of(base, checks), checks.y
     shape, old = calibration_shape(base, expected)
-    new = features.values
+    new, flattered = features.values, flattery(base, checks)
     if unlabeled is not None:
         new = np.vstack([new, base.predictor_.features(unlabeled)])
-    batch = BatchCheck.of(base.domain_, new)
-    if batch.n_samples >= FEWEST and not batch.moved:
-        expected = expected.for_ordinary_spectra()
     if _of_one_level(base, features, y, new, expected.spread):
         expected = expected.for_one_level()
     moves = candidate_moves(old, new[~stray_rows(new)])
-    moved = [move(features.values) for move in moves]
-    # One call for all the candidates, since a model's overhead exceeds the cost of ten rows.
-    each = features[np.tile(np.arange(len(y)), len(moves))].holding(np.vstack(moved))
-    together = base.regression_.distribution(each)
+    # One call for all the moves, since a model's overhead exceeds the cost of ten rows.
+    each, moved = np.tile(np.arange(len(y)), len(moves)), [move(features.values) for move in moves]
+    together = forecast(base, features[each].holding(np.vstack(moved)), flattered[each])
     forecasts = [together[rows] for rows in np.split(np.arange(len(each)), len(moves))]
-    pairs = zip(forecasts, moved, strict=True)
-    candidates = [expected.deviation(y, one, shape.covariance(rows)) for one, rows in pairs]
-    prior = log_prior([typical(forecast.latent_moments()[1]) for forecast in forecasts])
+    prior = log_prior([typical(one.latent_moments()[1]) for one in forecasts])
+    candidates = [
+        expected.deviation(checks, forecasts[number], shape.covariance(moved[number]))
+        for number in range(len(prior))
+    ]
 
     slips, posteriors = find_slips(candidates, prior, y, expected.spread)
+    sound, trusted = checks.subset(np.flatnonzero(~slips)), True
     evidence = prior + [posterior.log_evidence for posterior in posteriors]
-    trusted, pooled = True, len(new) >= len(y) + FEWEST_FOR_A_SPREAD
-    if pooled and expected.sloped and np.sum(~slips) >= FEWEST and np.ptp(y[~slips]):
-        fresh = [
-            posterior.given.deviation.afresh(y[~slips]).posterior() for posterior in posteriors
-        ]
+    pooled, exact = len(new) >= len(y) + FEWEST_FOR_A_SPREAD, sound.y[sides_of(sound) == 0]
+    if pooled and expected.sloped and len(exact) >= FEWEST and np.ptp(exact):
+        fresh = [posterior.given.deviation.afresh(sound.y).posterior() for posterior in posteriors]
         rival = prior + np.log(_USELESS) + [posterior.log_evidence for posterior in fresh]
-        if special.logsumexp(rival) > special.logsumexp(evidence):
+        if np.logaddexp.reduce(rival) > np.logaddexp.reduce(evidence):
             posteriors, evidence, trusted = fresh, rival, False
-    weights = special.softmax(evidence)
-    move, sound = Move.blend(moves, weights), features[~slips]
-    sound = sound.holding(move(sound.values))
-    forecast = base.regression_.distribution(sound)
-    deviation = expected.deviation(y[~slips], forecast, shape.covariance(sound.values))
-    deviation = deviation if trusted else deviation.afresh(y[~slips])
-    posterior, (mean, variance) = deviation.posterior(), forecast.latent_moments()
+
+    # Each account of the checks has its out-of-fold errors. The last is that nothing has changed.
+    errors = [posterior.left_out() for posterior in posteriors]
+    as_before = with_scan_noise(base, sound, forecasts[0][~slips])
+    errors.append(replace(as_before, loc=as_before.loc - sound.y[:, None]))
+    odds = np.log(_UNCHANGED) if trusted and _may_be_unchanged(base, new) else -np.inf
+    evidence = np.append(evidence, odds + errors[-1].log_density(0.0, sound.censoring).sum())
+    weights, (unchanged,) = np.split(special.softmax(evidence), [-1])
+    weights[0] += unchanged
+    # The one blended move hides the doubt about which is right, so that doubt joins the noise.
+    means = np.array([part.latent_moments()[0] for part in errors[:-1]])
+    between = np.mean(weights @ (means - weights @ means) ** 2)
+
+    move, features = Move.blend(moves[: len(weights)], weights), features[~slips]
+    features = features.holding(move(features.values))
+    blended = forecast(base, features, flattered[~slips])
+    deviation = expected.deviation(sound, blended, shape.covariance(features.values))
+    deviation = deviation if trusted else deviation.afresh(sound.y)
+    shape = shape.with_checks(features.values)
+    regression = replace(_regression(base, expected, deviation, blended, sound.y, shape), move=move)
+    return Adapted.of_checks(
+        base,
+        parent,
+        regression.shrunk(float(unchanged), float(between)),
+        checks,
+        slips,
+        _left_out(errors, evidence, sound),
+        deviation=deviation,
+        move_weights=weights,
+        unlabeled=unlabeled,
+    )
+
+
+def _regression(
+    base: Model, expected: Expectation, deviation: Deviation, old: Mixture, y: Floats, shape: Shape
+) -> DeviatedRegression:
+    posterior, (mean, variance) = deviation.posterior(), old.latent_moments()
     # The deviation's shape is the kernel's times the calibration's noise variance.
     units = np.append([1.0, 1.0], np.full(len(deviation), expected.noise_variance))
     coefficients = units * (posterior.weights @ posterior.given.coefficients)
-    if not trusted:
-        coefficients[:2] += y[~slips].mean() - mean.mean(), -1.0
-    regression = DeviatedRegression(
+    if not deviation.trusted:
+        coefficients[:2] += y.mean() - mean.mean(), -1.0
+    return DeviatedRegression(
         base.regression_,
         float(mean.mean()),
         coefficients,
         np.outer(units, units) * posterior.given.quadratic_form(posterior.weights),
         Noise(float(posterior.variances[3]), expected.typical(variance), df=posterior.noise_df),
-        move,
-        shape.with_checks(sound.values),
-        float(posterior.variances[2] * expected.noise_variance * shape.variance),
+        shape=shape,
+        shape_variance=float(posterior.variances[2] * expected.noise_variance * shape.variance),
     )
-    return Adapted.of_checks(
-        base,
-        parent,
-        regression,
-        checks,
-        slips,
-        _left_out(posteriors, evidence),
-        deviation=deviation,
-        move_weights=weights,
-        unlabeled=unlabeled,
-    )
+
+
+def _may_be_unchanged(base: Model, new: Floats) -> bool:
+    """Not for a model whose update already found larger errors in a part of its samples."""
+    batch = BatchCheck.of(base.domain_, new)
+    return batch.n_samples >= FEWEST and not batch.moved and not base.predictor_.widenings
+
+
+def _left_out(errors: list[Mixture], evidence: Floats, checks: Samples) -> Mixture:
+    """Each check's error, were it left out of the weighing of these accounts too."""
+    parts = list(compress(errors, possible := np.isfinite(evidence)))
+    own = np.column_stack([part.log_density(0.0, checks.censoring) for part in parts])
+    means, variances = np.transpose([part.latent_moments() for part in parts], (1, 2, 0))
+    return Mixture(means, np.sqrt(variances), special.softmax(evidence[possible] - own, axis=1))
 
 
 def _of_one_level(base: Model, checks: Inputs, y: Floats, new: Floats, spread: float) -> bool:
@@ -238,16 +258,6 @@ def _of_one_level(base: Model, checks: Inputs, y: Floats, new: Floats, spread: f
     return bool(base.regression_.mean(checks).std() < _NARROW_PREDICTIONS * spread)
 
 
-def _left_out(posteriors: list[Posterior], evidence: Floats) -> Mixture:
-    """Each check's error, were it left out of the choice among the moves too."""
-    parts = [posterior.left_out() for posterior in posteriors]
-    weights = special.softmax(
-        evidence - np.column_stack([p.log_density(0.0) for p in parts]), axis=1
-    )
-    means, variances = np.transpose([part.latent_moments() for part in parts], (1, 2, 0))
-    return Mixture(means, np.sqrt(variances), weights)
-
-
 def _require_population(unlabeled: Any, same_population: bool) -> None:
     if unlabeled is None:
         raise ValueError(
@@ -260,60 +270,3 @@ def _require_population(unlabeled: Any, same_population: bool) -> None:
             "samples are of the calibration's own population and only the instrument is new, say "
             "so with same_population=True (--same-population)."
         )
-
-
-def _of_population(base: Model, parent: Model, inputs: Inputs) -> Adapted:
-    """The new spectra's predictions are given the calibration's mean, but for chance."""
-    inputs = inputs[representative_rows(len(inputs))]
-    inputs = inputs[~stray_rows(base.predictor_.features(inputs.values))]
-    if len(inputs) < FEWEST_FOR_A_SPREAD:
-        raise ValueError(
-            f"Too few spectra: {len(inputs)}. Without references, an adaptation needs at least "
-            f"{FEWEST_FOR_A_SPREAD}, and does well with 100."
-        )
-    calibration, features = calibration_of(base), base.predictor_.pretreated(inputs)
-    known = calibration.out_of_fold_.latent_moments()[0]
-    y = np.where(sound_rows(calibration), calibration.samples_.y, known)
-    moves = candidate_moves(_calibration_rows(base)[0], features.values)
-    moments = [
-        base.regression_.distribution(features.holding(move(features.values))).latent_moments()
-        for move in moves
-    ]
-    # One population has one spread, so the plainest move that keeps it is taken.
-    chance = np.sqrt((1 / len(inputs) + 1 / len(y)) / 2)
-    gaps = np.abs(np.log([mean.std() / known.std() + 1e-300 for mean, _ in moments[1:]]))
-    chosen = 1 + int(np.maximum(gaps, 2 * chance).argmin())
-    mean, variance = moments[chosen]
-    gap, sampling = moments[0][0].mean() - y.mean(), 2 * chance**2 * y.var()
-    real, doubt = _chance_part(gap, sampling, Expectation.of(base).level_sd)
-    slope_doubt = _UNSEEN_SLOPE_SD**2 + max(gaps[chosen - 1] ** 2 - chance**2, 0)
-    regression = DeviatedRegression(
-        base.regression_,
-        float(mean.mean()),
-        np.array([y.mean() + real - mean.mean(), 0.0]),
-        np.diag([doubt, slope_doubt]),
-        Noise(_UNSEEN_NOISE, typical=1.0, power=1.0, df=_UNSEEN_DF),
-        moves[chosen],
-    )
-    expected = replace(regression.distribution(features), response=base.predictor_.response)
-    return Adapted.of_population(
-        base,
-        parent,
-        regression,
-        move_weights=np.eye(len(moves))[chosen],
-        unlabeled=inputs.values[representative_rows(len(inputs), _MOST_UNLABELED)],
-        expected_error=float(np.sqrt(np.mean(expected.moments()[1] ** 2))),
-    )
-
-
-def _chance_part(gap: float, sampling: float, level_sd: float) -> tuple[float, float]:
-    """The mean and variance of the part of a gap between two means that is no bias.
-
-    Two fair draws differ with the variance ``sampling``, and the bias has the level's prior.
-    """
-    places = special.ndtri((np.arange(200) + 0.5) / 200)
-    bias = (level_sd * np.exp(np.hypot(OWN_SD[0], SHARED_SD[0]) * places)) ** 2
-    weights = special.softmax(-0.5 * (gap**2 / (bias + sampling) + np.log(bias + sampling)))
-    share = sampling / (bias + sampling)
-    mean = weights @ share * gap
-    return float(mean), float(weights @ (share * bias + (share * gap - mean) ** 2))

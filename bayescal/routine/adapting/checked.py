@@ -19,12 +19,13 @@ from bayescal.models.domain import Domain, representative_rows
 from bayescal.models.model import Model
 from bayescal.models.predictor import Predictor
 from bayescal.models.scan_filter import ScanNoise
+from bayescal.routine.adapting.checks import sides_of
 from bayescal.routine.adapting.regression import DeviatedRegression
 from bayescal.routine.adjusted import Adjusted, calibration_of, scans_of
-from bayescal.routine.junk import junk_reasons
+from bayescal.routine.junk import faults
 
 #: Rows enough for the flags: old and new ones, and old ones to judge junk by.
-_MOST_CALIBRATION_ROWS, _MOST_NEW_ROWS, _ROWS_FOR_JUNK = 250, 150, 50
+_MOST_CALIBRATION_ROWS, _MOST_NEW_ROWS, _ROWS_FOR_JUNK = 160, 120, 50
 #: The noise is at least this many times the laboratory's known variance, which is part of it.
 _ABOVE_THE_LABORATORY = 1.1
 
@@ -53,7 +54,8 @@ class Checked(Adjusted):
     ) -> None:
         """``errors`` is each sound check's out-of-fold error, with zero for its reference."""
         self.checks, self.slips, old = checks, slips, base.predictor_
-        least = _ABOVE_THE_LABORATORY * (old.laboratory_variance or 0.0)
+        kept = regression.noise.kept
+        least = (1 - kept) * _ABOVE_THE_LABORATORY * (old.laboratory_variance or 0.0)
         noise = replace(regression.noise, variance=max(regression.noise.variance, least))
         regression = replace(regression, noise=noise)
         features = old.pretreated(Inputs(checks.spectra, checks.covariates))
@@ -62,8 +64,9 @@ class Checked(Adjusted):
         estimate = mean.copy()
         estimate[~slips], variance[~slips] = errors.latent_moments()
         estimate[~slips] += checks.y[~slips]
-        # The checks' own scatter includes that of their scans, so the old allowance is dropped.
-        scan_noise = old.scan_noise and replace(old.scan_noise, added_variance=0.0)
+        # The checks' own scatter includes that of their scans, so it replaces the old allowance.
+        if scan_noise := old.scan_noise:
+            scan_noise = replace(scan_noise, added_variance=kept * scan_noise.added_variance)
         if checks.scans is not None and checks.scan_rows is not None:
             scans = features[checks.scan_rows].holding(old.features(checks.scans))
             shifts = regression.mean(scans) - mean[checks.scan_rows]
@@ -115,7 +118,7 @@ class Checked(Adjusted):
         if self.unlabeled is not None:
             new.append(self.unlabeled[representative_rows(len(self.unlabeled), _MOST_NEW_ROWS)])
         spectra = np.vstack(new)
-        sound = junk_reasons(spectra, old[representative_rows(len(old), _ROWS_FOR_JUNK)]) == ""
+        sound = ~faults(spectra, old[representative_rows(len(old), _ROWS_FOR_JUNK)]).any(axis=0)
         spectra = spectra[sound] if sound.mean() > 0.5 else spectra
         domain = calibration.domain_.moved_to(
             predictor.features(old), spectra, predictor.features(spectra)
@@ -123,24 +126,33 @@ class Checked(Adjusted):
         if self.checks is None or self.left_out is None:
             return replace(domain, largest_sd=np.inf)
         mixture = self.left_out[~self.slips]
+        estimate, errors = mixture.moments()[0], self._errors(self.left_out.moments()[0])
+        # The range reaches past a limit as far as such samples are thought to lie.
         return domain.reaching(
-            self.checks.references[~self.slips],
-            mixture.moments()[0],
-            np.sqrt(mixture.latent_moments()[1]),
+            estimate - errors[~self.slips], estimate, np.sqrt(mixture.latent_moments()[1])
         )
+
+    def _errors(self, estimates: Floats) -> Floats:
+        assert self.checks is not None
+        errors = estimates - self.checks.references
+        return np.where(sides_of(self.checks) * errors > 0, 0.0, errors)
 
     @property
     def errors_(self) -> xr.Dataset:
-        """Each check sample's ``reference``, and its out-of-fold error ``before`` and ``after``."""
+        """Each check sample's ``reference``, and its out-of-fold error ``before`` and ``after``.
+
+        An estimate beyond a reference that is only a limit has no error.
+        """
         if (checks := self.checks) is None or self.left_out is None:
             raise ValueError("This model holds no errors of check samples. Validate it instead.")
         scans = replace(checks.single_scans(), groups=None)
-        units = results.units_of(checks)
+        before = self._errors(self.base.predictor_.estimate(scans))
+        after, units = self._errors(self.left_out.moments()[0]), results.units_of(checks)
         return xr.Dataset(
             {
                 "reference": (SAMPLE, checks.references, units),
-                "before": (SAMPLE, self.base.predictor_.estimate(scans) - checks.references, units),
-                "after": (SAMPLE, self.left_out.moments()[0] - checks.references, units),
+                "before": (SAMPLE, before, units),
+                "after": (SAMPLE, after, units),
                 "set_aside": (SAMPLE, self.slips),
             },
             {SAMPLE: checks.ids},
@@ -157,12 +169,11 @@ class Checked(Adjusted):
             return []
         notes = list(checks.notes)
         if self.slips.any():
-            estimates = self.left_out[self.slips].moments()[0]
+            estimates, sides = self.left_out[self.slips].moments()[0], sides_of(checks)
             named = [
-                f"{name} ({value:g}, where {estimate:.3g} is expected)"
-                for name, value, estimate in zip(
-                    self.set_aside_, checks.references[self.slips], estimates, strict=True
-                )
+                f"{checks.ids[row]} ({'< >'[sides[row] + 1].strip()}{checks.references[row]:g}, "
+                f"where {estimate:.3g} is expected)"
+                for row, estimate in zip(np.flatnonzero(self.slips), estimates, strict=True)
             ]
             notes.append(
                 f"Set aside {len(named)} check sample(s) whose reference is far off: "

@@ -17,8 +17,15 @@ from bayescal.evaluation.metrics import rmsep
 from bayescal.models import results
 from bayescal.models.model import Model
 from bayescal.routine.adapting.checked import Checked
-from bayescal.routine.adapting.checks import Expectation, features_of
-from bayescal.routine.adapting.deviation import SCALES, Conditional, Deviation
+from bayescal.routine.adapting.checks import (
+    features_of,
+    flattery,
+    forecast,
+    sides_of,
+    with_scan_noise,
+)
+from bayescal.routine.adapting.deviation import SCALES, Deviation
+from bayescal.routine.adapting.expectation import Expectation
 from bayescal.routine.adapting.moves import MOVES
 from bayescal.routine.adapting.regression import DeviatedRegression
 from bayescal.routine.adjusted import calibration_of, inherited_groups
@@ -26,6 +33,8 @@ from bayescal.routine.adjusted import calibration_of, inherited_groups
 if TYPE_CHECKING:
     import pymc as pm
 
+#: More spectra than these add little to a mean and a covariance.
+MOST_UNLABELED = 400
 _CHAINS, _DRAWS = 4, 500
 _MORE = 10
 _AFRESH = (
@@ -101,7 +110,7 @@ class Adapted(Checked):
         return {"base": self.base}
 
     def pymc_model(self) -> pm.Model:
-        """The definition of the deviation, given the spectra as they were moved.
+        """The definition of the deviation, given that there is one, and the spectra as moved.
 
         Examples
         --------
@@ -141,8 +150,9 @@ class Adapted(Checked):
             "bias": (np.mean(old - new), "Bias of the old model"),
             "slope": (slope, "Slope on its predictions"),
             "shape": (rmsep(new - new.mean() - slope * centred), "Change beyond that line"),
+            "unchanged": (self.regression_.noise.kept, "Probability that nothing has changed"),
             "noise_ratio": (
-                np.sqrt(self.regression_.noise.variance)
+                np.sqrt(self.regression_.noise.usual)
                 / np.sqrt(Expectation.of(self.base).noise_variance),
                 "Noise, over the calibration's error",
             ),
@@ -161,21 +171,25 @@ class Adapted(Checked):
         if self.deviation is None:
             return inherited_groups(calibration_of(self)) | groups
         checks = self.samples_.subset(np.flatnonzero(~self.slips))
-        scales = self.deviation.posterior().draws(rng, _CHAINS, _DRAWS).reshape(-1, len(SCALES))
-        given = Conditional(self.deviation, scales)
-        level, tilt = given.line_draws(rng).T
-        drawn = dict(zip(SCALES, scales.T, strict=True)) | {
-            "level": level,
-            "slope": self.deviation.trusted + tilt,
+        given = self.deviation.posterior().draws(rng, _CHAINS, _DRAWS)
+        (level, tilt), (errors, sd) = given.line_draws(rng).T, given.left_out()
+        changed = rng.random(len(level)) >= self.regression_.noise.kept
+        drawn = dict(zip(SCALES, given.scales.T, strict=True)) | {
+            "level": changed * level,
+            "slope": self.deviation.trusted + changed * tilt,
         }
-        errors, sd = given.left_out()
         each = Mixture.single((checks.y - errors).ravel(), sd.ravel())
-        each = replace(each, response=checks.response)
-        pointwise = {
-            "log_likelihood": each.log_density(np.tile(checks.references, len(scales))),
-            "posterior_predictive": each.sample(rng, 1),
+        each, old = replace(each, response=checks.response), self._if_unchanged(checks)
+        references, sides = (np.tile(v, len(level)) for v in (checks.references, sides_of(checks)))
+        both = {
+            "log_likelihood": (
+                each.log_density(references, sides),
+                old.log_density(checks.references, checks.censoring),
+            ),
+            "posterior_predictive": (each.sample(rng, 1), old.sample(rng, len(level))),
         }
-        for name, values in pointwise.items():
+        for name, (own, otherwise) in both.items():
+            values = np.where(changed[:, None], own.reshape(errors.shape), otherwise)
             by_draw = {"y": values.reshape(_CHAINS, _DRAWS, -1)}
             groups[name] = results.draws_dataset(by_draw, {SAMPLE: checks.ids})
         posterior = {name: values.reshape(_CHAINS, _DRAWS) for name, values in drawn.items()}
@@ -186,18 +200,21 @@ class Adapted(Checked):
             "checks": self.errors_,
         }
 
+    def _if_unchanged(self, checks: Samples) -> Mixture:
+        old = forecast(self.base, features_of(self, checks), flattery(self.base, checks))
+        return replace(with_scan_noise(self.base, checks, old), response=checks.response)
+
     def adjustments(self) -> list[str]:
         n_unlabeled = 0 if self.unlabeled is None else len(self.unlabeled)
-        likeliest = int(self.move_weights.argmax())
         if self.deviation is None:
             return [
                 *super().adjustments(),
                 f"Adapted without references, from {n_unlabeled} spectra that you said are of the "
                 "calibration's population. If their true mean is different, every prediction is "
                 "off by that difference. The error below is expected, and was not measured.",
-                f"New spectra are {MOVES[likeliest]}.",
+                f"New spectra are first {MOVES[self.move_weights.argmax()]}.",
             ]
-        found = {name: float(value) for name, value in self.summary_.items()}
+        found = {str(name): float(value) for name, value in self.summary_.items()}
         gain = 1 - found["error_with_ten_more"] / (found["error_after"] + 1e-300)
         return [
             *super().adjustments(),
@@ -205,12 +222,29 @@ class Adapted(Checked):
             f"{n_unlabeled} spectra without a reference.",
             *self._describe_errors(),
             *([] if self.deviation.trusted else [_AFRESH]),
-            f"What changed{self._scale_note}: the old model read {abs(found['bias']):.3g} too "
-            f"{'high' if found['bias'] > 0 else 'low'}, and its predictions needed a slope of "
-            f"{found['slope']:.2f}. Beyond that line they move by about {found['shape']:.2g}. The "
-            f"noise is {found['noise_ratio']:.1f} times the calibration's error.",
-            f"New spectra are mostly {MOVES[likeliest]} "
-            f"(probability {self.move_weights[likeliest]:.0%}).",
+            *self._describe_change(found),
             f"Ten more references should lower the error by about {gain:.0%}, to "
             f"{found['error_with_ten_more']:.3g}.",
         ]
+
+    def _describe_change(self, found: dict[str, float]) -> list[str]:
+        if found["unchanged"] > 0.5:
+            return [
+                f"Probably nothing has changed (probability {found['unchanged']:.0%}), so the "
+                "predictions stay close to the old model's."
+            ]
+        likeliest = int(self.move_weights.argmax())
+        lines = [
+            f"What changed{self._scale_note}: the old model read {abs(found['bias']):.3g} too "
+            f"{'high' if found['bias'] > 0 else 'low'} on average, and its predictions needed a "
+            f"slope of {found['slope']:.2f}. Beyond that, each prediction is corrected by about "
+            f"{found['shape']:.2g} according to its spectrum.",
+            f"The scatter that no correction can remove is {found['noise_ratio']:.1f} times the "
+            "calibration's error.",
+        ]
+        if likeliest:
+            lines.append(
+                f"The check samples favour ({self.move_weights[likeliest]:.0%}) that new spectra "
+                f"are {MOVES[likeliest]} before the old model reads them."
+            )
+        return lines

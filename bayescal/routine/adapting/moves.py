@@ -23,8 +23,10 @@ MOVES = (
     "moved, and given the calibration's spread",
 )
 #: Their prior odds, where moving the spectra does not make the model any surer of them.
-_ODDS = np.array([1.0, 0.07, 0.025, 0.025])
-_MOST_FAVOURED = 30.0
+_ODDS = np.array([1.0, 0.06, 0.02, 0.008])
+_MOST_FAVOURED = 40.0
+#: No move is a candidate if that to the mean multiplies the model's variance by more than this.
+_LESS_SURE = 1.15
 #: Fewer spectra than this say too little of their covariance.
 FEWEST_FOR_A_SPREAD = 20
 _COMPONENTS = 12
@@ -82,8 +84,10 @@ def log_prior(variances: list[float]) -> Floats:
     """Of each candidate, from the model's mean predictive variance after it.
 
     An offset is likely to be the instrument's if the spectra are ordinary without it. Those of a
-    new product stay strange.
+    new product stay strange, or become stranger, and then only the first candidate is left.
     """
+    if variances[1] > _LESS_SURE * variances[0]:
+        return np.zeros(1)
     odds = _ODDS[: len(variances)].copy()
     odds[1:] *= min((variances[0] / variances[1]) ** 2, _MOST_FAVOURED)
     return np.log(odds / odds.sum())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -20,10 +21,10 @@ from bayescal.routine.adapting.shape import Shape, rbf
 NOISE_POWER = 0.4
 
 
-@stored("deviation_noise", "variance typical power excess df")
+@stored("deviation_noise", "variance typical power excess df kept")
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """``variance * (v / typical) ** power + excess``, where the old model's variance is v."""
+    """``variance * (v / typical) ** power + kept * v + excess``, for an old variance v."""
 
     variance: float
     typical: float
@@ -31,9 +32,17 @@ class Noise:
     excess: float = 0.0
     #: The most degrees of freedom that the doubt about ``variance`` allows.
     df: float = np.inf
+    #: The probability that nothing has changed, so that the old variance holds.
+    kept: float = 0.0
+
+    @property
+    def usual(self) -> float:
+        return self.variance + self.kept * self.typical + self.excess
 
     def scaled(self, old_variance: Floats) -> Floats:
-        return self.variance * (old_variance / self.typical) ** self.power
+        return (
+            self.variance * (old_variance / self.typical) ** self.power + self.kept * old_variance
+        )
 
 
 @stored(
@@ -57,6 +66,24 @@ class DeviatedRegression:
     shape: Shape | None = None
     #: The prior variance of the shape, on the response scale, before the calibration is known.
     shape_variance: float = 0.0
+
+    def shrunk(self, unchanged: float, excess: float) -> Self:
+        """The moments of its mixture with the old regression, whose weight is ``unchanged``."""
+        share, noise = max(1 - unchanged, 1e-9), self.noise
+        between = unchanged * np.outer(self.coefficients, self.coefficients)
+        return replace(
+            self,
+            coefficients=share * self.coefficients,
+            quadratic_form=share * (self.quadratic_form + between),
+            noise=replace(
+                noise,
+                variance=share * noise.variance,
+                excess=excess,
+                df=noise.df / share,
+                kept=unchanged,
+            ),
+            shape_variance=share * self.shape_variance,
+        )
 
     def mean(self, inputs: Inputs) -> Floats:
         moved = self.moved(inputs)
@@ -90,7 +117,7 @@ class DeviatedRegression:
         if self.shape is not None and explained is not None:
             places = self.shape.place(moved.values)
             covariance += self.shape_variance * (rbf(places, places) - explained @ explained.T)
-        return covariance, self.noise.variance + self.noise.excess
+        return covariance, self.noise.usual
 
     def joint_draws(self, inputs: Inputs, rng: np.random.Generator) -> Floats:
         """Each row has its own mean and variance, and they share the deviation's covariance."""
