@@ -42,5 +42,7 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("There are no spectra to choose from. Name them after the model file.")
     data = options.read(sources, args)
     result = bc.select(model, data.spectra, args.count, preprocess=parse_steps(args.preprocess))
-    routine.show_and_write(result, args, partial(routine.write_rows, result["picks"], data))
+    picks = result["picks"].copy()
+    picks["variance_left"] = picks["variance_left"].round(4)
+    routine.show_and_write(result, args, partial(routine.write_rows, picks, data))
     routine.write_plot("plot_selection", result, args.plot)

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 from bayescal.core.repeats import first_rows
 from bayescal.core.spectra import Floats, Ints, row_labels
@@ -121,6 +123,28 @@ def check_batch(model: Any, X: Any, *, replicates: Any = None) -> BatchCheck:
     spectra = model.spectra_of(X)
     sample = kinship_by_columns(spectra, row_labels(X, len(spectra)), replicates).sample
     return judge_batch(model.predictor_, spectra, sample)
+
+
+def with_batch_verdict(result: xr.Dataset, model: Any, X: Any) -> xr.Dataset:
+    """``result``, the model's ``predictive`` of ``X``, with ``batch_moved`` among its attributes.
+
+    An image, or an array that is read lazily, is not judged.
+    """
+    estimate = result["estimate"]
+    if estimate.ndim != 1 or estimate.chunks or estimate.size < FEWEST:
+        return result
+    rows = np.flatnonzero(np.isfinite(estimate.values))
+    if len(rows) < estimate.size or len(rows) > MOST:
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST])
+        if isinstance(X, xr.DataArray):
+            X = X.isel({estimate.dims[0]: rows})
+        else:
+            X = X.iloc[rows] if isinstance(X, pd.DataFrame) else np.asarray(X)[rows]
+    # Scans of one sample depart together too. Finding them is slow, so that comes second.
+    moved = len(rows) >= FEWEST and judge_batch(model.predictor_, model.spectra_of(X)).moved
+    if moved and (found := check_batch(model, X)).moved:
+        return result.assign_attrs(batch_moved=1, batch=str(found))
+    return result.assign_attrs(batch_moved=0)
 
 
 def judge_batch(predictor: Predictor, spectra: Floats, sample: Ints | None = None) -> BatchCheck:

@@ -110,14 +110,14 @@ def select(model: Model | PathLike | None, X: Any, k: int, *, preprocess: Any = 
         {
             "rank": (SAMPLE, np.arange(1, k + 1)),
             "row": (SAMPLE, rows[picked]),
-            "variance_left": (SAMPLE, left, {"long_name": "variance left", "format": ".1%"}),
+            "variance_left": (SAMPLE, left, {"long_name": "left to learn", "format": ".1%"}),
         },
         {SAMPLE: ids[rows[picked]]},
         {"caption": "Picks"},
     )
     verdict = (
-        f"Measuring these {k} of {len(ids)} spectra should remove {1 - left[-1]:.0%} of the "
-        "predictive variance that more references can remove."
+        f"Measuring these {k} of {len(ids)} spectra should give {1 - left[-1]:.0%} of what the "
+        "model could learn from any number of references."
     )
     return result_tree("Samples to measure", {"picks": picks, "junk": junk}, [verdict], notes)
 

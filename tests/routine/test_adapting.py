@@ -96,13 +96,16 @@ def test_a_limit_that_cannot_be_true_is_set_aside(model, new):
 
 @pytest.mark.parametrize("step", [bc.adapt, bc.correct])
 def test_calibration_samples_scanned_again_serve_and_do_not_flatter(seeds, step):
-    old, later = seeds(30, 9), seeds(200, 10) + 0.01
+    old = seeds(30, 9)
     # Too many factors, so that it fits its own samples far better than it predicts others.
     model = bc.PLSR(n_components=22).fit(old, "nitrogen")
     found = step(model, old[:20] + 0.01, "nitrogen")
-    error, coverage, _ = measured(found, later)
-    assert found.predictor_.n_samples == 20 and coverage > 0.88
-    assert found.rmsecv_ == pytest.approx(error, rel=0.45)
+    fitted, left_out = (
+        rmsep(estimate[:20] - old.nitrogen.values[:20])
+        for estimate in (model.predict(old), model.out_of_fold_.moments()[0])
+    )
+    assert found.predictor_.n_samples == 20 and fitted < 0.4 * left_out
+    assert found.rmsecv_ == pytest.approx(left_out, rel=0.25)
 
 
 @pytest.mark.parametrize("step", [bc.adapt, bc.correct])
@@ -129,7 +132,9 @@ def test_it_can_be_repeated_and_takes_a_corrected_value(model, adapted, new):
 
 def test_rows_without_a_reference_are_the_unlabeled_ones(model, adapted, new):
     y = np.where(np.arange(100) < 10, new.nitrogen[:100], np.nan)
-    np.testing.assert_allclose(bc.adapt(model, new[:100], y).predict(new), adapted.predict(new))
+    found = bc.adapt(model, new[:100], y)
+    np.testing.assert_allclose(found.predict(new), adapted.predict(new))
+    assert "Left out" not in str(found)
 
 
 def test_it_saves_and_its_tree_serves_arviz(adapted, new, tmp_path):

@@ -117,7 +117,9 @@ def adapt(
             raise ValueError("There are references but no spectra. Give X as well as y.")
         least = 1 if checks else MIN_CHECKS
         rows = collect_checks(base, X, y, replicates, least, "An adaptation")
-        added = as_samples(base, rows)
+        # Rows with no reference are not left out here, as they are elsewhere.
+        notes = tuple(note for note in rows.notes if "with no reference" not in note)
+        added = as_samples(base, replace(rows, notes=notes))
         if earlier and checks:
             again = calibration_rows(earlier, rows)
             kept = np.setdiff1d(np.arange(len(checks)), again)
