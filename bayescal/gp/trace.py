@@ -35,11 +35,14 @@ def wanted_ess(n_draws: int) -> float:
     return min(_WANTED_ESS, max(n_draws / 4, 100))
 
 
-def diagnose(trace: Trace, likelihood_error: float = 0.0, allowed: float = 0.0) -> Trace:
+def diagnose(
+    trace: Trace, likelihood_error: float = 0.0, allowed: float = 0.0, *, logs: bool = True
+) -> Trace:
+    """With ``logs``, it judges the exponentials of ``theta``, which are what a user sees."""
     from arviz_stats.base import array_stats
 
     chains, draws, _ = trace.theta.shape
-    by_parameter = np.moveaxis(np.exp(trace.theta), -1, 0)
+    by_parameter = np.moveaxis(np.exp(trace.theta) if logs else trace.theta, -1, 0)
     # ArviZ wants two chains, so a single one is compared with its own second half.
     halves = by_parameter[..., : draws // 2 * 2].reshape(len(by_parameter), 2 * chains, -1)
     rhat = float(np.max(array_stats.rhat(by_parameter if chains > 1 else halves)))

@@ -5,17 +5,18 @@ The draws are resampled by their importance weights, which removes the stand-in'
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from bayescal.core.spectra import Floats
-from bayescal.gp.sampling.chains import Effort, Settings, run_chains, trace_of
+from bayescal.gp.sampling.chains import Effort, Settings, trace_of
 from bayescal.gp.sampling.charts import systematic
 from bayescal.gp.sampling.learning import Learner
 from bayescal.gp.sampling.target import Target
-from bayescal.gp.trace import Trace, diagnose
+from bayescal.gp.trace import Trace, diagnose, wanted_ess
 
 # Weights are tame if the draws come from a slightly flatter density.
 _WEIGHTED_HEAT = 0.9
@@ -29,9 +30,11 @@ _CHEAP, _DEAR, _TOO_DEAR = 0.3, 2.5, 20.0
 _MOST_OFFERED = 3
 # No draw is repeated more often than this. The share of the weight which that cuts off is a fault
 # above the first figure, and is worth another run above the second.
-_MAX_COPIES, _TOLERABLE_LOSS, _SMALL_LOSS = 8, 0.03, 0.005
+_MAX_COPIES, _TOLERABLE_LOSS, _SMALL_LOSS = 8, 0.03, 0.01
 _MAX_STEPS_PER_DRAW = 100.0
 _MAX_RUNS = 3
+# Shorter chains cannot pass the diagnostics, and are not run again.
+_FEWEST_JUDGED = 100
 
 
 def sample_on_stand_in(
@@ -41,59 +44,61 @@ def sample_on_stand_in(
     learner, effort = Learner(target, priors, rough, rng), Effort(settings, _MAX_STEPS_PER_DRAW)
     negligible = 0.0 if target.cost < _CHEAP else target.negligible
     # With few parameters, a stand-in that needs no weights is the quicker way.
-    unweighted = negligible and (rough.shape[1] <= 5 or target.cost > _DEAR)
-    error = learner.explore(negligible if unweighted else _WEIGHABLE)
+    unweighted = negligible and (rough.shape[1] <= 4 or target.cost > _DEAR)
+    error = learner.explore(negligible if unweighted else _WEIGHABLE if negligible else _TOLERABLE)
     while error <= negligible or target.cost > _TOO_DEAR:
+        z, statistics = _run(learner, effort, 1.0, 1)
         allowed = _TOLERABLE if target.cost > _TOO_DEAR else 2 * negligible
-        z, statistics = _run(learner, effort, 1.0, 1, rng)
-        some, full = rng.permutation(np.concatenate(z))[: learner.batch], learner.full
-        trace = trace_of(target.prior, z, statistics | {"lp": learner.log_posterior(z)})
-        gaps = learner.exact(some) - learner.log_posterior(some)
-        error = float(np.maximum(gaps, -1e3).std())
-        if error <= allowed or (full and target.cost > _TOO_DEAR):
-            return diagnose(trace, error, allowed)
+        some = rng.permutation(np.concatenate(z))[: learner.batch]
+        error = float(np.maximum(learner.exact(some) - learner.log_posterior(some), -1e3).std())
+        if error <= allowed or (learner.full and target.cost > _TOO_DEAR):
+            statistics["lp"] = learner.log_posterior(z)
+            return diagnose(trace_of(target.prior, z, statistics), error, allowed)
         learner.learn(np.unique(some, axis=0))
     return _weighted(learner, effort, rng)
 
 
 def _weighted(learner: Learner, effort: Effort, rng: np.random.Generator) -> Trace:
-    cost, draws = learner.target.cost, effort.settings.draws
-    offered = int(np.clip(_CHEAP / cost, 1, _MOST_OFFERED))
-    for run in range(1, _MAX_RUNS + 1):
-        z, statistics = _run(learner, effort, _WEIGHTED_HEAT, offered, rng)
+    cost, prior, draws = learner.target.cost, learner.target.prior, effort.settings.draws
+    offered, runs_left = int(np.clip(_CHEAP / cost, 1, _MOST_OFFERED)), _MAX_RUNS - (cost > _DEAR)
+    while True:
+        z, statistics = _run(learner, effort, _WEIGHTED_HEAT, offered)
         exact = learner.exact(z)
         weights = softmax(exact - _WEIGHTED_HEAT * learner.log_posterior(z))
         capped = np.minimum(weights, _MAX_COPIES / (len(z) * draws))
         lost = max(1.0 - float(capped.sum()), 0.0)
         # Each chain is resampled in order, so that ArviZ sees a repeated draw as one.
-        chains, kept = np.arange(len(z))[:, None], systematic(capped, draws, rng)
+        chains, kept = np.arange(len(z))[:, None], systematic(capped + 1e-300, draws, rng)
         # A divergence counts even if its draw is dropped.
-        own = {"lp": exact[chains, kept], "diverging": statistics["diverging"]}
-        statistics = {name: v[chains, kept // offered] for name, v in statistics.items()} | own
-        trace = trace_of(learner.target.prior, z[chains, kept], statistics)
-        trace = diagnose(trace, lost, _TOLERABLE_LOSS)
-        sound = not trace.faults and (lost < _SMALL_LOSS or cost > _CHEAP)
-        if sound or draws < 100 or effort.exhausted or run == _MAX_RUNS - (cost > _DEAR):
-            break
+        diverging = statistics["diverging"].reshape(len(z), draws, -1).any(axis=2)
+        statistics = {name: v[chains, kept // offered] for name, v in statistics.items()}
+        statistics |= {"lp": exact[chains, kept], "diverging": diverging}
+        trace = diagnose(trace_of(prior, z[chains, kept], statistics), lost, _TOLERABLE_LOSS)
+        runs_left -= 1
+        sound = not trace.faults and lost < _SMALL_LOSS
+        if sound or draws < _FEWEST_JUDGED or effort.exhausted or not runs_left:
+            return trace
         # The weights have shown where the stand-in is worst, and more draws make up for the rest.
         learner.learn_from_worst(np.concatenate(z), weights.ravel() ** 3)
-        offered += 1
-    return trace
+        shortfall = wanted_ess(len(z) * draws) / trace.diagnostics["min_ess_bulk"]
+        last, longer = effort.settings, int(np.clip(1.0 + 1.5 * np.nan_to_num(shortfall), 1, 3))
+        thin = -(-last.thin // longer)
+        effort.settings = replace(last, draws=longer * last.draws, thin=thin)
 
 
 def _run(
-    learner: Learner, effort: Effort, heat: float, offered: int, rng: np.random.Generator
+    learner: Learner, effort: Effort, heat: float, offered: int
 ) -> tuple[Floats, dict[str, Any]]:
-    """Draws of ``z`` from the stand-in, ``offered`` for each step, and the steps' statistics."""
-    charts = learner.charts(heat)
-    surface, size = learner.surface(charts, heat), charts.means.shape[1]
-    starts = rng.standard_normal((200, size))
-    starts = starts[np.argsort(-surface.density(starts)[0])[:100]]
+    """Draws of the stand-in that pass the diagnostics, ``offered`` for each step of each chain."""
+    studied = False
     while True:
-        u, statistics = run_chains(surface.density, starts, effort.settings, rng)
-        chosen = rng.permuted(systematic(surface.shares(u), offered, rng), axis=-1)
-        z = charts.points(u, chosen)
+        z, statistics = learner.run(effort.settings, heat, offered)
         trace = diagnose(trace_of(learner.target.prior, z[:, :, 0], statistics))
         effort.spend(trace)
-        if not effort.try_harder(trace):
-            return z.reshape(len(z), -1, size), statistics
+        if trace.faults and not studied and effort.settings.draws >= _FEWEST_JUDGED:
+            # A false peak in the stand-in traps NUTS, and is quicker to remove than to outlast.
+            learner.study(z, heat)
+            accept = effort.settings.more_careful(trace).target_accept
+            effort.settings, studied = replace(effort.settings, target_accept=accept), True
+        elif not effort.try_harder(trace):
+            return z.reshape(len(z), -1, z.shape[-1]), statistics

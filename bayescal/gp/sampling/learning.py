@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.special import softmax
 
@@ -9,18 +11,19 @@ from bayescal.core.progress import progress
 from bayescal.core.spectra import Floats
 from bayescal.gp.sampling import stand_in
 from bayescal.gp.sampling.chains import Settings, run_chains
-from bayescal.gp.sampling.charts import Charts
+from bayescal.gp.sampling.charts import Charts, systematic
 from bayescal.gp.sampling.stand_in import Evaluations, Surface
 from bayescal.gp.sampling.target import Target
 
-_PILOT = Settings(draws=120, tune=80, chains=4, target_accept=0.7)
+_PILOT, _PILOT_OFFERS = Settings(draws=150, tune=50, chains=2, target_accept=0.7), 4
 _MAX_ROUNDS = 12
 # Fitting factorises a matrix of this order: one row for each value and each slope.
-_MAX_EQUATIONS = 5500
+# Where values are cheap, more of them are quicker than a larger matrix.
+_MAX_EQUATIONS, _MAX_EQUATIONS_IF_CHEAP = 5500, 3200
 # The milliseconds that a round may spend on values alone, to find where slopes are needed.
-_PROBING = 300.0
+_PROBING, _MOST_PROBES, _MOST_STEPS = 300.0, 1200, 3
 # An error so large is no worse for being larger, and a failed evaluation counts as this.
-_GROSS = 30.0
+_GROSS = 4.0
 
 
 class Learner:
@@ -31,23 +34,25 @@ class Learner:
     ) -> None:
         self.target, self._priors, self._rng = target, priors, rng
         size = rough.shape[1]
-        self._plain, self.batch = Charts.plain(size), 3 * size + 20
+        self._plain = Charts.plain(size)
+        self.batch = min(3 * size + 20, max(size + 10, _MAX_EQUATIONS // (3 * size + 3)))
         # Pilot runs explore a flatter posterior, so that the stand-in is known beyond the draws.
         self._heat = 1.0 / (1.0 + 1.6 / np.sqrt(size))
-        self._z, self._known, self._pilots = rough[:0], list[Evaluations](), list[Floats]()
+        self._z, self._known, self._recent = rough[:0], list[Evaluations](), [rough]
+        affordable = int(_PROBING / target.cost)
+        self._probes = affordable if affordable >= 2 * self.batch else 0
         self.learn(rough[: self.batch])
 
     @property
     def full(self) -> bool:
         equations = (len(self._z) + self.batch) * (len(self.target.mixing) + 1)
-        return len(self._known) >= _MAX_ROUNDS or equations > _MAX_EQUATIONS
-
-    def surface(self, charts: Charts, heat: float) -> Surface:
-        return Surface(self._stand_in, self._priors, charts, heat)
+        cheap = self._probes >= _MOST_PROBES and len(self._known) > 2
+        most = _MAX_EQUATIONS_IF_CHEAP if cheap else _MAX_EQUATIONS
+        return len(self._known) >= _MAX_ROUNDS or equations > most
 
     def log_posterior(self, z: Floats) -> Floats:
         """By the stand-in."""
-        return self.surface(self._plain, 1.0).density(z)[0]
+        return Surface(self._stand_in, self._priors, self._plain, 1.0).density(z)[0]
 
     def _log_prior(self, z: Floats) -> Floats:
         return self.target.prior.log_density_of_z(z).sum(axis=-1)
@@ -69,7 +74,7 @@ class Learner:
         known = Evaluations(*map(np.concatenate, zip(*self._known, strict=True)))
         self._stand_in = stand_in.fit(self.target.mixing, known)
         posterior = known.values + self._log_prior(self._z)
-        self._starts = self._z[posterior >= np.median(posterior)]
+        self._best = self._z[posterior >= np.median(posterior)]
         return np.where(sound, new.values + self._log_prior(z), -np.inf)
 
     def learn_from_worst(self, z: Floats, harm: Floats) -> None:
@@ -78,35 +83,68 @@ class Learner:
         keys = np.log(harm[first] + 1e-300) + self._rng.gumbel(size=len(z))
         self.learn(z[np.argsort(-keys)[: self.batch]])
 
-    def _pilot(self) -> Floats:
-        density = self.surface(self._plain, self._heat).density
-        z = run_chains(density, self._starts, _PILOT, self._rng)[0]
-        self._pilots.append(z.reshape(-1, z.shape[-1]))
-        return self._rng.permutation(np.unique(self._pilots[-1], axis=0))
+    def run(self, settings: Settings, heat: float, offered: int) -> tuple[Floats, dict[str, Any]]:
+        """NUTS on the stand-in's posterior, times ``heat``, in charts that are fitted to it.
 
-    def explore(self, wanted: float) -> float:
-        """Learn until the sd of the error over the posterior is this small. It gives that sd."""
-        probes, good, error = int(_PROBING / self.target.cost), 0, np.inf
-        probing = probes >= 2 * self.batch
-        while not self.full and good < 2:
-            z = self._pilot()[: probes if probing else self.batch]
+        Each step offers several draws of ``z``, as (chain, step, draw, parameter).
+        """
+        rng = self._rng
+        charts = Charts.around(np.vstack([*self._recent[-2:], self._best]), rng)
+        for _ in range(1 if settings is _PILOT else 2):
+            charts = charts.improved(lambda z: heat * self.log_posterior(z), rng)
+        surface = Surface(self._stand_in, self._priors, charts, heat)
+        starts = rng.standard_normal((100, charts.means.shape[1]))
+        starts = starts[np.argsort(-surface.density(starts)[0])[:50]]
+        u, statistics = run_chains(surface.density, starts, settings, rng)
+        z = charts.points(u, rng.permuted(systematic(surface.shares(u), offered, rng), axis=-1))
+        flat = z.reshape(-1, z.shape[-1])
+        self._recent.append(flat[:: len(flat) // 2000 + 1])
+        return z, statistics
+
+    def _wander(self, z: Floats, exact: Floats, heat: float, steps: int) -> tuple[Floats, Floats]:
+        """Metropolis steps on the exact density, which may go where the stand-in is far too low.
+
+        Each step is along the difference of two other draws (ter Braak 2006).
+        """
+        rng = self._rng
+        for _ in range(steps):
+            lengths = np.exp(rng.uniform(-2.0, 0.0, (len(z), 1)))
+            proposed = z + lengths * (rng.permutation(z) - rng.permutation(z))
+            there = self.exact(proposed)
+            moved = heat * there + rng.exponential(size=len(z)) > heat * exact
+            z, exact = np.where(moved[:, None], proposed, z), np.where(moved, there, exact)
+        return z, exact
+
+    def study(self, z: Floats, heat: float, wanted: float = 0.0) -> float:
+        """The sd of the error over the posterior, from draws of the stand-in times ``heat``.
+
+        It learns from them, unless values alone have shown that sd to be below ``wanted``.
+        """
+        z = self._rng.permutation(np.unique(z.reshape(-1, z.shape[-1]), axis=0))
+        if self._probes:
+            z = z[: min(self._probes, _MOST_PROBES)]
+            steps = min(self._probes // len(z) - 1, _MOST_STEPS)
+            z, exact = self._wander(z, self.exact(z), heat, steps)
             used = self.log_posterior(z)
-            exact = self.exact(z) if probing else self.learn(z)
-            errors = np.clip(exact - used, -_GROSS, _GROSS)
-            # A place matters if either density has its mass there.
-            weights = softmax((1.0 - self._heat) * used + np.clip(errors, 0.0, 5.0))
-            errors -= weights @ errors
-            error = float(np.sqrt(weights @ errors**2))
-            good = (good + 1) * (error < wanted)
-            if probing:
-                if good and len(self._known) > 2:
-                    break
-                self.learn_from_worst(z, np.sqrt(weights) * errors**2)
+        else:
+            used, exact = self.log_posterior(z[: self.batch]), self.learn(z[: self.batch])
+        errors = np.nan_to_num(exact - used, nan=0.0, neginf=-1e3, posinf=1e3)
+        errors -= np.median(errors)
+        # A place matters if either density has its mass there.
+        highest = used + np.maximum(errors, 0.0)
+        weights = softmax((1.0 - heat) * highest + np.clip(heat * errors, 0.0, 1.0))
+        errors = np.clip(errors - weights @ np.clip(errors, -1.0, 1.0), -_GROSS, _GROSS)
+        error = float(np.sqrt(weights @ errors**2))
+        if self._probes and error >= wanted:
+            self.learn_from_worst(z, np.sqrt(weights) * errors**2)
         return error
 
-    def charts(self, heat: float) -> Charts:
-        """For the stand-in's posterior, times ``heat``."""
-        charts = Charts.around(np.vstack(self._pilots[-3:] or [self._pilot()]), self._rng)
-        for _ in range(2):
-            charts = charts.improved(lambda z: heat * self.log_posterior(z), self._rng)
-        return charts
+    def explore(self, wanted: float) -> float:
+        """Learn until the error is this small: twice running, if few values can be afforded."""
+        good, error = 0, np.inf
+        while not self.full and good < (1 if self._probes else 2):
+            z = self.run(_PILOT, self._heat, _PILOT_OFFERS)[0]
+            enough = wanted if len(self._known) > 2 or not self._probes else 0.0
+            error = self.study(z, self._heat, enough)
+            good = (good + 1) * (error < enough)
+        return error

@@ -8,6 +8,7 @@ from bayescal.core.spectra import Floats
 from bayescal.gp.fast.sampling import sample_on_table
 from bayescal.gp.fast.separable import Separable, is_separable
 from bayescal.gp.process import GaussianProcess
+from bayescal.gp.sampling.arms import other_arms, rough_draws
 from bayescal.gp.sampling.chains import Settings
 from bayescal.gp.sampling.compiled import prior_table
 from bayescal.gp.search import find_mode_of_z
@@ -21,13 +22,11 @@ def sample(
     model = Separable(process)
     # A table of four axes is slower than a stand-in.
     separable = is_separable(process) and not (model.grouped and model.uneven)
-    sizes, axes = np.linalg.eigh(mode.information)
-    spread = axes / np.sqrt(np.maximum(sizes, 0.1 if separable else 0.5))
-    rough = mode.point + rng.standard_normal((500, len(sizes))) @ spread.T
     priors = prior_table(process.prior_density, mode.point)
     if separable:
-        return sample_on_table(model, priors, rough, settings, rng)
+        return sample_on_table(model, priors, rough_draws([mode], 0.1, rng)[1:], settings, rng)
+    # The table needs none of their compiled code.
     from bayescal.gp.sampling import general, target
 
-    rough = np.vstack([mode.point, rough])
+    rough = rough_draws([mode, *other_arms(process, mode)], 0.5, rng)
     return general.sample_on_stand_in(target.of_process(process), priors, rough, settings, rng)

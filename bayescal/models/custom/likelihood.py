@@ -66,6 +66,15 @@ class Conditioned:
         return residual, np.sqrt(variance)
 
 
+def log_density(graphs: Graphs, z: Floats) -> float:
+    """As :func:`log_posterior`, without the gradient."""
+    try:
+        fit = Conditioned.at(graphs, z)
+    except np.linalg.LinAlgError:
+        return -np.inf
+    return fit.log_likelihood + fit.log_prior
+
+
 def log_posterior(graphs: Graphs, z: Floats) -> tuple[float, Floats]:
     """The density of ``z``, up to a constant, and its gradient (eq. 5.9)."""
     try:
