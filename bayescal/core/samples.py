@@ -241,6 +241,7 @@ def collect_samples(
     censored: bool = False,
 ) -> Samples:
     """Check the arguments of ``fit``, drop rows that add nothing, and merge replicate scans."""
+    response = "identity" if response == "auto" else response  # the model may then change it
     found = referenced_rows(X, y, replicates, covariates, censored)
     _require_distinct(found.axis)
     labels, rows, notes = found.labels, found.rows, found.notes

@@ -28,14 +28,15 @@ from bayescal.models.auto.description import describe_members, describe_relevanc
 from bayescal.models.auto.designs import DESIGNS
 from bayescal.models.auto.ensemble import Ensemble
 from bayescal.models.auto.errors import Errors
-from bayescal.models.auto.fitting import fit_ensemble
+from bayescal.models.auto.fitting import fit_ensemble, pilot_left_out
 from bayescal.models.auto.learning import Options
 from bayescal.models.auto.relevance import relevance
 from bayescal.models.auto.step import LearnedMetric
 from bayescal.models.base import Calibration
 from bayescal.models.gpr import GPR
+from bayescal.models.response_choice import with_chosen_response
 from bayescal.models.results import MAX_POINTWISE_VALUES, thinned
-from bayescal.preprocessing.base import Pretreated, require_choice
+from bayescal.preprocessing.base import Chain, Pretreated, require_choice
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -69,8 +70,10 @@ class AutoGPR(Calibration):
         more noise by a first, quick fit. With "student_t", each member judges that for itself.
     priors : dict of str to Prior, optional
         Replaces a default prior in every member, as for :class:`GPR`.
-    response : {"identity", "log", "sqrt"}
+    response : {"auto", "identity", "log", "sqrt"}
         The scale on which the GPs model the references. Predictions are in their own units.
+        "auto" is the identity, unless references below a limit would then be estimated below zero
+        and the square root predicts better. With priors of your own it is always the identity.
     n_jobs : int, optional
         Workers for joblib. The result is the same for any number and any backend.
     random_state : int, optional
@@ -110,7 +113,7 @@ class AutoGPR(Calibration):
         covariates: Sequence[str] | None = None,
         noise: str = "gaussian",
         priors: Mapping[str, Prior] | None = None,
-        response: str = "identity",
+        response: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
     ) -> None:
@@ -138,6 +141,14 @@ class AutoGPR(Calibration):
             The laboratory's known standard deviation, for all samples or for each.
         """
         return self._calibrate(X, y, replicates, groups, reference_sd)
+
+    def _screen(self, samples: Samples, rng: np.random.Generator) -> Samples:
+        def left_out(some: Samples) -> Mixture:
+            steps = Chain(self.preprocess, some.spectra, some.axis, some.y)
+            return pilot_left_out(replace(some, spectra=steps.apply(some.spectra), axis=steps.axis))
+
+        choose = self.response == "auto" and not self.priors
+        return with_chosen_response(samples, left_out) if choose else samples
 
     def _fit(
         self, samples: Samples, features: Floats, rng: np.random.Generator

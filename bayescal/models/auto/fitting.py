@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
+from bayescal.core.distribution import Mixture
 from bayescal.core.folds import assign_folds, fold_rows
 from bayescal.core.inputs import Inputs
 from bayescal.core.progress import progress
@@ -17,7 +18,7 @@ from bayescal.core.spectra import Floats, Ints
 from bayescal.core.threads import blas_threads_for, one_blas_thread
 from bayescal.gp.pivots import with_inducing
 from bayescal.gp.prediction import Posterior
-from bayescal.models.auto.designs import DESIGNS, PILOT
+from bayescal.models.auto.designs import DESIGNS, PILOT, Design
 from bayescal.models.auto.ensemble import Ensemble, Member, Moments
 from bayescal.models.auto.errors import Errors
 from bayescal.models.auto.guided import GuidedPosterior
@@ -26,7 +27,7 @@ from bayescal.models.auto.metric import Features
 from bayescal.models.auto.pretreatments import make_views
 from bayescal.models.auto.references import Pilot, noise_scale, with_shared_errors, wrong_references
 from bayescal.models.auto.stacking import completed, make_pool, stack
-from bayescal.models.auto.views import look
+from bayescal.models.auto.views import View, look
 
 MAX_MEMBERS = 4
 #: Up to this many samples, the whole fit is repeated without each of ten folds.
@@ -60,9 +61,7 @@ def fit_ensemble(
     samples = samples.without_idle_groups()
     searched = _spread_over(samples, MAX_SEARCHED, rng)
     with one_blas_thread:
-        names = dict.fromkeys(name for design in (PILOT, *DESIGNS) for name in design.views)
-        names |= dict.fromkeys(name.removeprefix("log + ") for name in names)
-        views = make_views(samples.spectra[searched], samples.axis, names)
+        views = _views(samples, searched, (PILOT, *DESIGNS))
         viewed = look(views, samples.spectra[searched])
         sound = ~wrong_references(samples, searched, views, viewed)
         # From here on, only the sound samples count.
@@ -111,6 +110,22 @@ def fit_ensemble(
         aside = Inputs(samples.spectra, samples.covariates)[~sound]
         estimate[~sound], variance[~sound] = ensemble.pooled(aside)
     return Fit(ensemble, sound, errors, folds)
+
+
+def pilot_left_out(samples: Samples) -> Mixture:
+    """Each reference given the others, by the quick GP that a fit begins with."""
+    rows = np.arange(len(samples))
+    with one_blas_thread:
+        views = _views(samples, rows, [PILOT])
+        pilot = Pilot.fit(samples.without_idle_groups(), rows, views, look(views, samples.spectra))
+        mean, latent, noise = pilot.left_out(rows)
+    return Mixture.single(mean, np.sqrt(latent + noise))
+
+
+def _views(samples: Samples, rows: Ints, designs: Sequence[Design]) -> dict[str, View]:
+    names = dict.fromkeys(name for design in designs for name in design.views)
+    names |= dict.fromkeys(name.removeprefix("log + ") for name in names)
+    return make_views(samples.spectra[rows], samples.axis, names)
 
 
 def _with_noise(samples: Samples, by_pilot: Any, options: Options) -> Samples:

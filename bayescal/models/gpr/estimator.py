@@ -37,6 +37,7 @@ from bayescal.models.base import Calibration
 from bayescal.models.blocks import label_like
 from bayescal.models.gpr import description, trees
 from bayescal.models.gpr.shared_errors import shared_noise
+from bayescal.models.response_choice import with_chosen_response
 from bayescal.models.results import MAX_POINTWISE_VALUES, draws_dataset, observed_data, thinned
 from bayescal.preprocessing.base import Chain, Pretreated
 
@@ -87,8 +88,10 @@ class GPR(Calibration):
         and thinned to ``draws``.
     bands : int, optional
         Learn a relevance for each of this many equal parts of the axis.
-    response : {"identity", "log", "sqrt"}
+    response : {"auto", "identity", "log", "sqrt"}
         The scale on which the GP models the references. Predictions are in their own units.
+        "auto" is the identity, unless references below a limit would then be estimated below zero
+        and the square root predicts better. With priors of your own it is always the identity.
     approximation : {"auto", "exact", "sparse"}
         "auto" is exact up to 2,000 samples (700 for NUTS), unless ``n_inducing`` is given.
     n_inducing : int, optional
@@ -129,7 +132,7 @@ class GPR(Calibration):
         chains: int = 4,
         target_accept: float = 0.9,
         bands: int | None = None,
-        response: str = "identity",
+        response: str = "auto",
         approximation: str = "auto",
         n_inducing: int | None = None,
         random_state: Any = None,
@@ -214,6 +217,19 @@ class GPR(Calibration):
         ):
             if wrong:
                 raise ValueError(message)
+
+    def _screen(self, samples: Samples, rng: np.random.Generator) -> Samples:
+        own_priors = self.priors or any(f.priors for f in self._spectral_kernel().factors())
+        if self.response != "auto" or own_priors:
+            return samples
+        quick = {"inference": "map", "response": "identity", "random_state": 0}
+        pilot = GPR(**self.get_params(deep=False) | quick)
+
+        def left_out(some: Samples) -> Mixture:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return pilot.fit_samples(some).out_of_fold_
+
+        return with_chosen_response(samples, left_out)
 
     def _process(self, samples: Samples, features: Floats) -> GaussianProcess:
         df, scale, priors = _DEGREES_OF_FREEDOM[self.noise], samples.noise_scale, self.priors
