@@ -105,8 +105,11 @@ def starting_point(process: GaussianProcess) -> Floats:
         return start
     # One gross error can hide the signal from the scan, and all noise is a mode of its own.
     error = np.abs(small.y - small.solve(start).leave_out()[0])
-    without = small.subset(np.argsort(error)[: max(len(error) * 17 // 20, 4)])
-    starts = [start, *(_scan(process, without, [multiple]) for multiple in _SCANNED_LENGTHS)]
+    # Without the worst few, or just the gross ones: the highest and lowest may carry the signal.
+    counts = {len(error) * 17 // 20, int(np.sum(error <= 10.0 * np.median(error)))} - {len(error)}
+    subsets = [small.subset(np.argsort(error)[: max(count, 4)]) for count in sorted(counts)]
+    scans = (_scan(process, some, [multiple]) for some in subsets for multiple in _SCANNED_LENGTHS)
+    starts = [start, *scans]
     return max((find_mode(small, 0.1, each) for each in starts), key=lambda mode: mode.value).point
 
 

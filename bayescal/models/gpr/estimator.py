@@ -22,6 +22,7 @@ from bayescal.core.spectra import SAMPLE, Floats
 from bayescal.core.threads import blas_threads_for
 from bayescal.gp.covariance import Parameters
 from bayescal.gp.fast.separable import is_separable
+from bayescal.gp.gross_errors import without_their_pull
 from bayescal.gp.inference import cheapest_form, made_sparse, point_estimate
 from bayescal.gp.kernels import Kernel
 from bayescal.gp.kernels.defaults import NAMED, with_covariates
@@ -258,7 +259,8 @@ class GPR(Calibration):
             )
         if not process.level_sd and any(factor.priors for factor in process.kernel.factors()):
             raise ValueError(f"The kernel has priors, but inference={self.inference!r} uses none.")
-        return process
+        default_noise = with_priors and "noise_sd" not in (priors or {})
+        return without_their_pull(process) if default_noise else process
 
     def _fit(
         self, samples: Samples, features: Floats, rng: np.random.Generator
