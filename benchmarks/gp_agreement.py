@@ -1,4 +1,4 @@
-"""GPR against stock PyMC's NUTS on ``pymc_model()``, for each option, on 30 wheat spectra.
+"""Our fits against stock PyMC's NUTS on ``pymc_model()``, for each option, on 30 wheat spectra.
 
 python benchmarks/gp_agreement.py [OPTION ...]
 """
@@ -23,7 +23,15 @@ OPTIONS = {
     "sum": {"kernel": k.Matern52() + k.Linear()},
     "covariates and groups": {"covariates": ["heat", "kind"]},
     "bands": {"bands": 3},
+    "custom": {},
 }
+
+
+def build(X):
+    shape = pm.gp.cov.RatQuad(X.shape[1], pm.LogNormal("alpha", 0, 1), pm.LogNormal("l", -1, 1.5))
+    covariance = pm.LogNormal("s", 3, 1.5) ** 2 * shape
+    gp = pm.gp.Marginal(mean_func=pm.gp.mean.Constant(10.0), cov_func=covariance)
+    return gp, pm.LogNormal("noise_sd", -1, 1)
 
 
 def fitted(option: str):
@@ -38,7 +46,8 @@ def fitted(option: str):
     elif option == "covariates and groups":
         X, groups = X.assign(heat=np.sin(rows), kind=np.where(rows % 2, "a", "b")), rows[:N] % 5
         y = y + 0.5 * np.sin(rows) + 0.4 * (rows % 2) + 0.15 * (rows % 5)
-    return bc.GPR(**OPTIONS[option], random_state=0).fit(X[:N], y[:N], groups=groups), X[N:]
+    model = bc.CustomGP(build) if option == "custom" else bc.GPR(**OPTIONS[option])
+    return model.set_params(random_state=0).fit(X[:N], y[:N], groups=groups), X[N:]
 
 
 def compare(option: str) -> str:
@@ -46,11 +55,13 @@ def compare(option: str) -> str:
     warnings.simplefilter("ignore")
     model, new = fitted(option)
     with model.pymc_model() as definition:
+        # A shorter run seldom enters the narrow arm of a sum, and cannot tell that it has not.
+        length = 10_000 if option == "sum" else 1000
         stock = pm.sample(
-            1000, chains=2, cores=1, target_accept=0.95, random_seed=0, progressbar=False
+            length, chains=2, cores=1, target_accept=0.95, random_seed=0, progressbar=False
         )
         conditional = definition.gp.conditional("new", model.pymc_inputs(new), pred_noise=True)
-    names = list(model.priors_)
+    names = [name for name in model.idata_["posterior"] if name in stock["posterior"]]
     ours, theirs = (
         az.summary(np.log(tree["posterior"].to_dataset()[names]), round_to="none")
         for tree in (model.idata_, stock)
@@ -61,7 +72,8 @@ def compare(option: str) -> str:
     variables = [v for v in definition.free_RVs if v is not conditional]
     moments = pm.compile(variables, conditional.owner.inputs[-2:], mode="FAST_COMPILE")
     draws = az.extract(stock, keep_dataset=True).transpose("sample", ...)
-    each = [moments(*(draws[v.name].values[i] for v in variables)) for i in range(0, 2000, 4)]
+    some = range(0, 2 * length, length // 250)
+    each = [moments(*(draws[v.name].values[i] for v in variables)) for i in some]
     means, variances = np.array([(mean, cov.diagonal()) for mean, cov in each]).transpose(1, 0, 2)
     sd, result = np.sqrt(variances.mean(axis=0) + means.var(axis=0)), model.predictive(new)
     return (

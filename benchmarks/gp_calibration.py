@@ -7,6 +7,7 @@ bayescal's. If the posterior is right, the true values' ranks among the draws ar
 """
 
 import logging
+import re
 import sys
 import warnings
 
@@ -18,35 +19,47 @@ from scipy.spatial.distance import cdist
 
 import bayescal as bc
 
-N, LEVEL, k = 30, 50.0, bc.kernels
+N, LEVEL, SIGMA, k = 30, 50.0, 1.0, bc.kernels
 PLAIN = {"length_scale": 4.0, "signal_sd": 2.0, "noise_sd": 0.3}
-#: The options of the model, the median of each log-normal prior, and the share of the repeats.
+RATIONAL = {"length_scale": 2.0, "signal_sd": 1.0, "alpha": 1.0}
+#: The options of the model, and the median of each log-normal prior.
 OPTIONS = {
-    "plain": ({}, PLAIN, 4),
-    "groups": ({}, PLAIN | {"group_sd": 0.5}, 1),
-    "student_t": ({"noise": "student_t"}, PLAIN, 1),
-    "censored": ({}, PLAIN, 1),
+    "plain": ({}, PLAIN),
+    "groups": ({}, PLAIN | {"group_sd": 0.5}),
+    "student_t": ({"noise": "student_t"}, PLAIN),
+    "censored": ({}, PLAIN),
     "sum": (
         {"kernel": k.RBF() + k.Linear()},
         {"rbf_length_scale": 2.0, "rbf_signal_sd": 1.0, "linear_signal_sd": 1.0, "noise_sd": 0.3},
-        1,
+    ),
+    "bands": ({"bands": 3}, PLAIN | {"relevance": 1.0}),
+    "three kernels": (
+        {"kernel": k.RationalQuadratic() + k.Matern32(on=(890, 910), name="first") + k.Linear()},
+        {f"rational_quadratic_{name}": m for name, m in RATIONAL.items()}
+        | {"first_length_scale": 2.0, "first_signal_sd": 1.0, "linear_signal_sd": 1.0}
+        | {"noise_sd": 0.3},
     ),
     "covariates": (
         {"covariates": ["heat", "kind"]},
         {f"rbf_{name}": PLAIN[name] for name in ("length_scale", "signal_sd")}
         | {"heat_length_scale": 3.0, "kind_signal_sd": 0.5, "noise_sd": 0.3},
-        1,
     ),
 }
 
 
 def references(option: str, true: dict, X: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
     spectra, same = X.iloc[:, :3].to_numpy(), X.kind.to_numpy()[:, None] == X.kind.to_numpy()
-    value = {name.removeprefix("rbf_"): v for name, v in true.items()}
-    squares = cdist(spectra, spectra, "sqeuclidean") / value["length_scale"] ** 2
+    value = {re.sub("^(rbf|rational_quadratic)_", "", name): v for name, v in true.items()}
+    stretched = spectra * value.get("relevance", 1.0) / value["length_scale"]
+    squares = cdist(stretched, stretched, "sqeuclidean")
     if option == "covariates":
         squares += (np.subtract.outer(*[X.heat.to_numpy()] * 2) / value["heat_length_scale"]) ** 2
     covariance = value["signal_sd"] ** 2 * np.exp(-squares / 2)
+    if option == "three kernels":
+        alpha, first = value["alpha"], spectra[:, :1] / value["first_length_scale"]
+        r = np.sqrt(3) * np.abs(first - first.T)
+        covariance = value["signal_sd"] ** 2 * (1 + squares / (2 * alpha)) ** -alpha
+        covariance += value["first_signal_sd"] ** 2 * (1 + r) * np.exp(-r)
     covariance += value.get("group_sd", value.get("kind_signal_sd", 0.0)) ** 2 * same
     centred = (spectra - spectra.mean(axis=0)) / np.sqrt(spectra.var(axis=0).sum())
     covariance += value.get("linear_signal_sd", 0.0) ** 2 * centred @ centred.T
@@ -61,11 +74,15 @@ def references(option: str, true: dict, X: pd.DataFrame, rng: np.random.Generato
 def ranks(option: str, seed: int) -> list[dict]:
     logging.getLogger("bayescal").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
-    (options, medians, _), rng = OPTIONS[option], np.random.default_rng(seed)
+    (options, medians), rng = (
+        OPTIONS[option],
+        np.random.default_rng([seed, list(OPTIONS).index(option)]),
+    )
     X = pd.DataFrame(rng.normal(size=(N, 3)), columns=[900.0, 950.0, 1000.0])
     X = X.assign(heat=rng.normal(size=N), kind=list("abcdef") * (N // 6))
-    true = {name: median * rng.lognormal(0, 0.5) for name, median in medians.items()}
-    priors = {n: bc.Prior("LogNormal", mu=np.log(m), sigma=0.5) for n, m in medians.items()}
+    sizes = {"relevance": 3}
+    true = {name: m * rng.lognormal(0, SIGMA, sizes.get(name)) for name, m in medians.items()}
+    priors = {n: bc.Prior("LogNormal", mu=np.log(m), sigma=SIGMA) for n, m in medians.items()}
     model = bc.GPR(**options, priors=priors, draws=99, tune=100, chains=2, random_state=seed)
     model.fit(
         X if option == "covariates" else X.iloc[:, :3],
@@ -74,11 +91,14 @@ def ranks(option: str, seed: int) -> list[dict]:
         groups=X.kind if option == "groups" else None,
     )
     draws = model.process_.values(model.trace_.points)
-    return [{"option": option, "parameter": n, "rank": np.mean(draws[n] < true[n])} for n in true]
+    # Noise breaks the ties among the few hundred possible ranks. A vector gives its first element.
+    below = {n: np.ravel(np.sum(draws[n] < true[n], axis=0))[0] + rng.random() for n in true}
+    count = len(model.trace_.points) + 1
+    return [{"option": option, "parameter": n, "rank": below[n] / count} for n in true]
 
 
 def main(repeats: int, options: list[str]) -> None:
-    jobs = [(option, seed) for option in options for seed in range(repeats * OPTIONS[option][2])]
+    jobs = [(option, seed) for option in options for seed in range(repeats)]
     found = pd.DataFrame(sum(Parallel(-1)(delayed(ranks)(*job) for job in jobs), []))
     summary = {
         "fits": "size",
@@ -88,7 +108,8 @@ def main(repeats: int, options: list[str]) -> None:
     }
     table = found.groupby(["option", "parameter"], sort=False)["rank"].agg(**summary)
     print(table.to_string(float_format="{:.2f}".format))
+    print(f"{found['rank'].between(0.05, 0.95).mean():.1%} of all lie in the 90% intervals.")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30, sys.argv[2:] or list(OPTIONS))
+    main(int(sys.argv[1]) if sys.argv[1:] else 100, sys.argv[2:] or list(OPTIONS))

@@ -5,17 +5,24 @@ python benchmarks/gp_terms.py
 
 import logging
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pandas as pd
+from autogpr_tasks import TASKS, protocol
 from gp_speed import STEPS
-from yardstick import read_set, task_split
+from yardstick import read_set
 
 import bayescal as bc
 from bayescal.evaluation.metrics import rmsep
 
 SEEDS = range(3)
+#: The choice of the response scale was designed on the first four, and not on the others.
+CENSORED = (
+    *("wheat-protein", "meat-fat", "soil-nitrogen", "cassava-carotene"),
+    *("handheld-carbon", "reactor-glucose", "cane-sugar", "mir-carbon", "mash-glucose"),
+)
 #: The file, the reference, the covariates, and the column whose rows stay on one side.
 COVARIATES = [
     ("temperature_wulfert.csv.gz", "ethanol", ["temperature"], "id"),
@@ -30,23 +37,26 @@ def gp(**options):
     return bc.GPR(preprocess=STEPS, inference="map", random_state=0, **options)
 
 
-def censored(task: str, response: str, seed: int) -> dict:
-    calibration, validation = task_split(task, seed)
+def censored(task, seed: int) -> dict:
+    calibration, _, validation = protocol.split(task, seed)
+    if "id" in calibration.coords:
+        calibration = calibration[np.unique(calibration.id, return_index=True)[1]]
+    calibration = calibration[np.random.default_rng(seed).permutation(len(calibration))[:200]]
     y, limit = calibration.y.values, float(np.quantile(calibration.y, 0.3))
     low = validation[validation.y.values < limit]
-    forms = {
-        "limits": np.array([f"<{limit}" if value < limit else value for value in y], dtype=object),
-        "half the limit": np.where(y < limit, limit / 2, y),
-        "the limit": np.maximum(y, limit),
-        "true values": y,
-    }
+    limits = np.array([f"<{limit}" if value < limit else value for value in y], dtype=object)
+    halved, auto = np.where(y < limit, limit / 2, y), partial(bc.AutoGPR, random_state=0)
     fits = {
-        form: gp(response=response).fit(calibration, references)
-        for form, references in forms.items()
+        "GPR: limits": gp().fit(calibration, limits),
+        "identity": gp(response="identity").fit(calibration, limits),
+        "half the limit": gp().fit(calibration, halved),
+        "uncensored": gp().fit(calibration, y),
     }
-    return {"task": f"{task}, {response}"} | {
-        f: rmsep(m.predict(low) - low.y.values) for f, m in fits.items()
-    }
+    if seed == 0:
+        fits["AutoGPR: limits"] = auto().fit(calibration, limits)
+        fits["AutoGPR: half"] = auto().fit(calibration, halved)
+    errors = {form: rmsep(m.predict(low) - low.y.values) for form, m in fits.items()}
+    return {"task": task.task, "sqrt": fits["GPR: limits"].samples_.response == "sqrt"} | errors
 
 
 def with_covariates(name: str, target: str, covariates: list[str], unit: str, seed: int) -> dict:
@@ -65,11 +75,11 @@ def with_covariates(name: str, target: str, covariates: list[str], unit: str, se
 if __name__ == "__main__":
     logging.getLogger("bayescal").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
-    tasks = ("wheat-protein", "meat-fat", "soil-nitrogen", "cassava-carotene")
+    tasks = [TASKS[name] for name in CENSORED]
     for title, rows in (
         (
             "RMSEP below the limit, with 30% censored",
-            (censored(*case) for case in product(tasks, ("identity", "sqrt"), SEEDS)),
+            (censored(*case) for case in product(tasks, SEEDS)),
         ),
         ("RMSEP", (with_covariates(*case, seed) for case in COVARIATES for seed in SEEDS)),
     ):

@@ -246,3 +246,13 @@ def test_groups_that_each_have_one_reference_get_no_offsets():
     model = bc.GPR(inference="map").fit(scans, y[ids], replicates=np.arange(120), groups=ids)
     assert "group_sd" not in model.priors_
     assert model.rmsecv_ == pytest.approx(np.std(model.predict(new) - truth), rel=0.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_under_heavy_tails_a_typo_leaves_the_noise_as_it_is_without_that_sample(seed):
+    X, y = toy(25, seed=seed, noise=0.3)
+    clean = bc.GPR(noise="student_t", inference="map").fit(X[1:], y[1:])
+    y[0] *= 10
+    model = bc.GPR(noise="student_t", inference="map").fit(X, y)
+    assert draws_of(model)[0]["noise_sd"] == pytest.approx(draws_of(clean)[0]["noise_sd"], rel=0.08)
+    assert list(model.suspects_) == [model.samples_.ids[0]]

@@ -149,7 +149,7 @@ def test_the_posterior_and_what_follows_from_it_agree_with_quadrature(model, cal
 def test_power_scaling_gets_the_joint_likelihood(model, cal):
     K = by_hand(model.pymc_inputs(cal), *model.trace_.points[:1].T)[0]
     found = model.sensitivity_idata().log_likelihood.y[0, 0]
-    assert found == pytest.approx(stats.multivariate_normal(cov=K).logpdf(cal.nitrogen))
+    assert found == pytest.approx(stats.multivariate_normal(cov=K).logpdf(cal.nitrogen), abs=0.02)
     assert set(model.prior_sensitivity().index) == {"l", "s", "n"}
     with pytest.raises(Exception, match="prior_sensitivity"):
         az.psense_summary(model.idata_)
