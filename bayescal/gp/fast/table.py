@@ -109,7 +109,7 @@ def first_grid(model: Separable, theta: Floats) -> EvenGrid:
     reach[0] = min(reach[0] + min(250 / len(model.process), 3.0), 5.5)
     centre = np.median(points, axis=0)
     length_step = LENGTH_STEP * (1 if isinstance(model.process.kernel, RBF) else 2)
-    if reach[0] < 2 * length_step:  # the fewest nodes would reach further than is needed
+    if reach[0] < 3 * length_step:  # a narrow posterior has a steep likelihood
         length_step /= 2
     steps = np.array([length_step, min(_NOISE_STEP, reach[1] / 5), _RATIO_STEP])[: len(reach)]
     return EvenGrid.covering(slope, centre - reach, centre + reach, steps)
