@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
+from filelock import FileLock
 
 _OPTIONS = {"error_model": "numpy", "nogil": True}
 # Sums may be reordered, so that loops use the processor's vectors. Infinities keep their meaning.
@@ -34,4 +37,12 @@ def ufunc(layout: str) -> Callable[[Callable[..., Any]], Any]:
     shapes = re.findall(r"\((.*?)\)", layout)
     types = tuple(numba.types.Array(numba.float64, s.count(",") + 1, "C") for s in shapes)
     decorator = partial(numba.guvectorize, [types], layout)
-    return lambda function: _cached(decorator, function).ufunc
+
+    def build(function: Callable[..., Any]) -> Any:
+        # Numba caches a ufunc in two files. If two processes write one each, every later call
+        # crashes: https://github.com/numba/numba/issues/10128.
+        folder = compiled(function).stats.cache_path
+        with FileLock(Path(folder, "ufuncs.lock")) if folder else nullcontext():
+            return _cached(decorator, function).ufunc
+
+    return build
