@@ -19,9 +19,16 @@ from autogpr_tasks import TASKS, fit, protocol, score
 from harness import TODAY, python, released, report, seconds
 
 import bayescal as bc
+from bayescal.evaluation.metrics import rmsep
 
-#: The tasks that the distilling was designed on.
-DESIGNED_ON = ["meat-fat", "soil-nitrogen", "cane-sugar", "grain-protein", "wheat-protein"]
+#: The files whose tasks the distilling was designed on.
+DESIGNED_ON = {
+    TASKS[name].file
+    for name in (
+        *("meat-fat", "soil-nitrogen", "cane-sugar", "grain-protein", "wheat-protein"),
+        *("handheld-carbon", "milk-lactose", "forage-fibre"),
+    )
+}
 _TIME_PREDICTIVE = """
 import timeit, bayescal as bc
 model, X = bc.load("old.nc"), bc.read_spectra("one.csv").spectra
@@ -41,10 +48,13 @@ def fidelity(folder: Path, models: Path | None) -> None:
         found = session.run(None, {"spectra": new.values})
         names = [output.name for output in session.get_outputs()]
         gaps = [np.abs(1.0 * a - wanted[n].values).max() for n, a in zip(names, found, strict=True)]
+        whole = model.predictive(new)
         rows[name] = {
             "spectra": len(new),
             "anchors": exported.loss_.n_anchors,
             "stated rise %": 100 * exported.loss_.rmsep_rise,
+            "estimates' gap / sd": rmsep(((wanted.estimate - whole.estimate) / whole.sd).values),
+            "sds' gap %": 100 * rmsep((wanted.sd / whole.sd).values - 1),
             "RMSEP rise %": 100 * (small["rmsep"] / full["rmsep"] - 1),
             "coverage change": small["coverage"] - full["coverage"],
             "ONNX gap / sd": max(gaps) / float(split.calibration.y.std()),
@@ -55,13 +65,14 @@ def fidelity(folder: Path, models: Path | None) -> None:
         print(name, rows[name], file=sys.stderr, flush=True)
     table = pd.DataFrame(rows).T
     print(table.to_string(float_format="{:.3g}".format))
-    for title, part in (("All", table), ("Not designed on", table.drop(DESIGNED_ON))):
+    used = np.array([TASKS[name].file in DESIGNED_ON for name in table.index])
+    for title, part in (("All", table), ("Designed on", table[used]), ("Others", table[~used])):
         summary = part.agg(["mean", "median", "min", "max"])
-        print(f"\n{title}\n{summary.to_string(float_format='{:.3g}'.format)}")
+        print(f"\n{title}: {len(part)} tasks\n{summary.to_string(float_format='{:.3g}'.format)}")
 
 
 def speed(folder: Path, _: Path | None) -> None:
-    for name in ("wheat-protein", "forage-fibre"):
+    for name in ("wheat-protein", "forage-fibre", "cassava-carotene"):
         X = protocol.split(TASKS[name], 0).calibration
         table = X.to_pandas().assign(y=X.y.values)
         table.to_csv(folder / "cal.csv", index=False)
@@ -78,7 +89,7 @@ def speed(folder: Path, _: Path | None) -> None:
             partial(run, "-m", "bayescal", "predict", f"{stem}.nc", "one.csv", "-o", f"{stem}.csv")
             for run, stem in ((new, "new"), (old, "old"))
         ]
-        times = np.median([list(map(seconds, commands)) for _ in range(7)], axis=0)
+        times = np.median([list(map(seconds, commands)) for _ in range(5)], axis=0)
         report(f"bayescal predict with an exported file, against 0.1's, {size}", *times, 2)
 
 

@@ -177,6 +177,42 @@ def test_a_batch_that_has_moved_is_an_alarm(new, command, capsys):
         assert (status, warned) == ((4, True) if name == "moved.csv" else (0, False))
 
 
+@pytest.mark.parametrize("output", ["out.json", "out.nc"])
+def test_a_program_is_told_whether_the_batch_has_moved(new, output):
+    for spectra, moved in ((new, False), (new**1.2, True)):
+        spectra.to_csv("new.csv")
+        assert run(f"predict m.nitrogen.nc new.csv -o {output}") == 0
+        assert list(written(output).batch_moved) == [moved] * len(new)
+
+
+def test_validate_leaves_out_a_bad_spectrum_and_puts_it_on_record(new, capsys):
+    new[1:].to_csv("sound.csv")
+    new.iloc[0, 5] = np.nan
+    new.to_csv("new.csv")
+    results = []
+    for name, status in (("sound.csv", 0), ("new.csv", 3)):
+        assert run(f"validate m.nitrogen.nc {name} --json") == status
+        results.append(json.loads(capsys.readouterr().out))
+    assert results[1]["figures"] == results[0]["figures"]
+    assert new.index[0] in results[1]["notes"][0] and "missing" in results[1]["notes"][0]
+
+
+def test_validate_uses_the_offsets_of_groups_that_the_model_knows(table, new, capsys):
+    year = np.arange(len(table)) % 4
+    table = table.assign(nitrogen=table.nitrogen + 2.0 * year, year=[f"y{n}" for n in year])
+    model = bc.GPR(inference="map").fit(
+        table.iloc[:80, 1:-1], table.nitrogen[:80], groups=table.year[:80]
+    )
+    model.save("years.nc")
+    table[120:].to_csv("new.csv")
+    run("validate years.nc new.csv -t nitrogen --groups year --json")
+    found = json.loads(capsys.readouterr().out)["figures"][0]["rmsep"]
+    X, y = table.iloc[120:, 1:], table.nitrogen[120:]
+    assert found == pytest.approx(np.sqrt(np.mean((model.predict(X, groups="year") - y) ** 2)))
+    assert found == pytest.approx(bc.validate(model, X, y, groups="year")["figures"].rmsep[0])
+    assert found < 0.3 * bc.validate(model, X.drop(columns="year"), y)["figures"].rmsep[0]
+
+
 def test_monitor_charts_the_sound_spectra_and_names_the_rest(new, capsys):
     new.nitrogen.to_csv("lab.csv")
     new.iloc[2, 7] = np.nan

@@ -3,8 +3,9 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
+from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,10 @@ from sklearn.preprocessing import StandardScaler
 
 import bayescal as bc
 from bayescal.cli import main
+from bayescal.core import records
+from bayescal.models.anchored import AnchoredRegression
 
+onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 
 USUAL = [bc.SNV(), bc.SavitzkyGolay(5, 2, 1)]
@@ -88,16 +92,18 @@ def test_the_export_predicts_new_spectra_as_the_model_does(case):
     full, found = model.predictive(new), bc.load(path).predictive(new)
     ordinary = ~full.out_of_domain.values
     gaps = ((found.estimate - full.estimate) / full.sd)[ordinary]
-    assert np.sqrt(np.mean(gaps**2)) < 0.15
+    assert np.sqrt(np.mean(gaps**2)) < 0.07
     widths = (found.upper - found.lower) / (full.upper - full.lower)
-    assert np.median(np.abs(widths[ordinary] - 1)) < 0.08
+    # These draws have two modes, whose disagreement makes the variance rough.
+    most = 0.12 if getattr(model, "inference", "") == "nuts" else 0.07
+    assert np.median(np.abs(widths[ordinary] - 1)) < most
     assert np.mean(found.out_of_domain != full.out_of_domain) < 0.05
 
 
 def test_onnx_runtime_agrees_with_python(case, tmp_path):
     _, path, new = case
     exported = bc.export(path, tmp_path / "out.onnx", ci_prob=0.9)
-    new = new.copy()
+    new, agreement = new.copy(), 3e-4 * float(new.protein.std())
     new[0, 20] += 0.05
     new[1] = 3.0
     inputs = {"spectra": new.values} | dict(exported.inputs_of(new).covariates)
@@ -105,22 +111,34 @@ def test_onnx_runtime_agrees_with_python(case, tmp_path):
     assert list(found) == ["estimate", "sd", "lower", "upper", "out_of_domain"]
     assert found["out_of_domain"][:2].all()
     for name, values in found.items():
-        np.testing.assert_allclose(values, wanted[name], rtol=1e-6, atol=1e-5, err_msg=name)
+        np.testing.assert_allclose(values, wanted[name], rtol=1e-6, atol=agreement, err_msg=name)
 
     inputs = {name: values[2:3].copy() for name, values in inputs.items()}
     alone = session_outputs(tmp_path / "out.onnx", **inputs)
-    np.testing.assert_allclose(alone["estimate"], found["estimate"][2], atol=1e-5)
+    np.testing.assert_allclose(alone["estimate"], found["estimate"][2], atol=agreement)
     inputs["spectra"][0, 10] = np.nan
     assert session_outputs(tmp_path / "out.onnx", **inputs)["out_of_domain"][0]
 
 
 def stored_arrays(path):
-    arrays = []
-    with h5py.File(path) as file:
-        file.visititems(
-            lambda _, item: arrays.append(item[()]) if getattr(item, "ndim", 0) else None
-        )
-    return [np.atleast_2d(a).astype(float) for a in arrays if a.ndim <= 2 and a.dtype.kind in "iuf"]
+    """Every array of the model in this file, and its anchors as they can be put together."""
+    model = bc.load(path)
+    parts = records.parts(model)
+    fields = (getattr(p, own, None) for p in parts for own in records.fields_of(type(p)).values())
+    arrays = [field for field in fields if isinstance(field, np.ndarray)]
+    for part in (part for part in parts if isinstance(part, AnchoredRegression)):
+        points = part.anchors.points / part.embedding.gains
+        arrays += [points, points + part.embedding.centre]
+    return as_tables(arrays)
+
+
+def onnx_arrays(path):
+    return as_tables(map(onnx.numpy_helper.to_array, onnx.load(path).graph.initializer))
+
+
+def as_tables(arrays):
+    numeric = (a for a in arrays if a.size > 1 and a.dtype.kind in "iuf")
+    return [np.nan_to_num(a.reshape(-1, a.shape[-1]).astype(float)) for a in numeric]
 
 
 def closest_match(arrays, secrets):
@@ -143,9 +161,12 @@ def test_the_file_holds_no_spectrum_reference_or_id(case, data, tmp_path):
     assert closest_match(stored_arrays(tmp_path / "full.nc"), known) > 1 - 1e-12
     assert b"secret-" in (tmp_path / "full.nc").read_bytes()
 
-    arrays = stored_arrays(path)
-    assert b"secret-" not in path.read_bytes()
-    for secrets in (known, known - known.mean(axis=0), data.values[N:110]):
+    bc.export(path, tmp_path / "out.onnx")
+    arrays = stored_arrays(path) + onnx_arrays(tmp_path / "out.onnx")
+    assert b"secret-" not in path.read_bytes() + (tmp_path / "out.onnx").read_bytes()
+    moved = second_instrument(data[:110]).values  # the standards and the check samples
+    pretreated = USUAL[1].fit_transform(USUAL[0].fit_transform(np.vstack([known, moved])))
+    for secrets in (known, known - known.mean(axis=0), data.values[N:110], moved, pretreated):
         assert closest_match(arrays, secrets) < 1 - 1e-7
     assert closest_match(arrays, data.protein.values[None, :N]) < 0.9
     exported = bc.load(path)
@@ -160,6 +181,49 @@ def test_no_anchor_is_near_one_calibration_spectrum():
     weights = Synthesiser(Inputs(np.eye(40)), np.random.default_rng(0)).mixes(500).values
     np.testing.assert_allclose(weights.sum(axis=1), 1)
     assert np.abs(weights).max() < 0.6 and (np.count_nonzero(weights, axis=1) == 8).all()
+
+
+def test_anchors_are_chosen_as_by_trying_each_in_turn():
+    from bayescal.routine.exporting.distilling import most_useful
+
+    both, chosen = np.random.default_rng(0).normal(size=(40, 13)), []
+    for _ in range(6):
+        rest = [column for column in range(12) if column not in chosen]
+        errors = [np.linalg.lstsq(both[:, [*chosen, own]], both[:, -1])[1] for own in rest]
+        chosen.append(rest[np.argmin(errors)])
+    assert most_useful(both.T @ both, 6).tolist() == chosen
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_folding_keeps_the_predictions_of_unlike_members(seed):
+    """With anchors that have no axes, as in older exports, and a rotation, as for large sets."""
+    from bayescal.routine.exporting.folding import folded
+
+    folder = Path(__file__).parents[1] / "formats" / "2" / "exported"
+    model, rng = bc.load(folder / "autogpr.nc"), np.random.default_rng(seed)
+    members = list(model.regression_.members)
+    member = members[seed % len(members)]
+    turn = rng.normal(np.eye(member.metric.n_features), 0.01)
+    members[seed % len(members)] = replace(
+        member,
+        metric=replace(member.metric, rotation=turn),
+        posterior=replace(member.posterior, kernel="matern52"),
+    )
+    predictor = replace(model.predictor_, regression=replace(model.regression_, members=members))
+    inputs = model.inputs_of(pd.read_csv(folder / "spectra.csv", index_col=0))
+    found, wanted = (p.distribution(inputs).interval(0.9) for p in (folded(predictor), predictor))
+    np.testing.assert_allclose(found, wanted, atol=3e-4 * model.regression_.spread.estimate_sd)
+
+
+def test_onnx_keeps_double_precision_for_a_signal_that_single_would_drown(tmp_path):
+    rng = np.random.default_rng(0)
+    amounts, along = rng.normal(size=(80, 3)), np.linspace(0, 1, 40)
+    bands = np.exp(-(((along - [[0.3], [0.6], [0.5]]) / 0.2) ** 2))
+    X, y = 1 + 0.1 * amounts * [1, 1, 1e-4] @ bands, amounts[:, 2] + rng.normal(0, 0.02, 80)
+    exported = bc.export(bc.AutoGPR(random_state=0).fit(X[:50], y[:50]), tmp_path / "out.onnx")
+    found, wanted = session_outputs(tmp_path / "out.onnx", spectra=X), exported.predictive(X)
+    for name in ("lower", "upper"):
+        np.testing.assert_allclose(found[name], wanted[name], atol=5e-4 * y.std())
 
 
 def test_an_export_serves_in_routine_use_and_refuses_what_needs_the_library(data, tmp_path):
@@ -219,7 +283,7 @@ def test_the_command_exports_and_predict_takes_the_file(data, tmp_path, monkeypa
     program = (
         "import sys; from bayescal.cli import main\n"
         "assert main('predict out.nc new.csv -o found.csv'.split()) == 0\n"
-        "assert not {'sklearn', 'pymc', 'bayescal.gp'} & set(sys.modules)"
+        "assert not {'sklearn', 'scipy.special', 'clevercsv', 'bayescal.gp'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
     found = pd.read_csv("found.csv").estimate

@@ -137,7 +137,8 @@ def _own_kernel(regression: Any) -> Kernel | None:
     if isinstance(regression, LSSVMRegression):
         return "rbf", regression.machine.length_scale
     posterior = getattr(regression, "posterior", regression)
-    if not isinstance(posterior, Posterior):
+    # An average over draws may be unlike the GP at any one length scale.
+    if not isinstance(posterior, Posterior) or len(posterior.theta) > 1:
         return None
     kernel, values = posterior.process.kernel, posterior.process.values(posterior.centre)
     family = type(kernel).__name__.lower()
@@ -179,7 +180,7 @@ class Distiller:
         """One for each number of anchors, with the candidates that help most."""
         location = self.candidates.locate(self.rows)
         left = self._beyond_linear(location, self.kernel, self._linear[0])[0][~self.checked]
-        order = _most_useful(left.T @ left, counts[-1])
+        order = most_useful(left.T @ left, counts[-1])
         del location, left  # which are large, and would last as long as this generator
         for count in counts:
             yield self._fit(self.candidates[order[:count]])
@@ -251,7 +252,7 @@ class Distiller:
         return float(errors.min()), best, to_linear @ (along[:, -1] - along[:, :-1] @ best)
 
 
-def _most_useful(gram: Floats, count: int) -> Ints:
+def most_useful(gram: Floats, count: int) -> Ints:
     """Forward selection for least squares, from the products of the columns and, last, the target.
 
     It is a Cholesky factorisation that pivots on the column that removes most squared error.
