@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 FEWEST, MOST = 5, 500
 #: The columns of the domain's distances that are judged: the minor scores and the residuals.
 _JUDGED = [1, 2]
+#: However large the batch, it has not moved if it lies less far out than this.
+_LEAST_DISTANCE = 0.2
 #: One wild spectrum counts as this many standard deviations and no more.
 _WILD = 2.5
 #: A batch with less than this share of the ordinary variation is partly one sample many times.
@@ -65,14 +67,8 @@ class BatchCheck:
         features = features[np.isfinite(features.sum(axis=1))]
         if (n := len(features)) < FEWEST:
             return cls(False, n)
-        space, usual = domain.space, domain.usual
-        if usual is None:
-            usual = np.log(domain.distance_limits) * [[1], [0]] + [
-                [-_BELOW_THE_LIMIT],
-                [_LOG_SPREAD],
-            ]
-        logs = np.log(space.distances(features) + _TINY)
-        distance = np.clip((logs - usual[0]) / usual[1], -_WILD, _WILD)[:, _JUDGED].mean(0).max()
+        space, usual = domain.space, _usual(domain)
+        distance = _standard(space.distances(features), usual)[:, _JUDGED].mean(axis=0).max()
         weighted = (features - space.mean) * space.weights
         scores = weighted @ space.loadings
         residuals = weighted - scores @ space.loadings.T
@@ -80,7 +76,7 @@ class BatchCheck:
         varied = residuals.var(axis=0, ddof=1).mean() / np.exp(2 * usual[0, 2])
         chance = np.sqrt(1 / n + 2 * max(1 - varied / _VARIED, 0.0) + 1 / domain.n_independent)
         together = shared > _shared_limit(n, domain.n_independent)
-        moved = distance > (0.2 + 1.3 * chance if together else 1.0 + 2.0 * chance)
+        moved = distance > (_LEAST_DISTANCE + 1.3 * chance if together else 1.0 + 2.0 * chance)
         return cls(bool(moved), n, float(shared), float(distance))
 
     def __str__(self) -> str:
@@ -126,25 +122,27 @@ def check_batch(model: Any, X: Any, *, replicates: Any = None) -> BatchCheck:
 
 
 def with_batch_verdict(result: xr.Dataset, model: Any, X: Any) -> xr.Dataset:
-    """``result``, the model's ``predictive`` of ``X``, with ``batch_moved`` among its attributes.
+    """``result``, the model's ``predictive`` of ``X``, with a ``warning`` if the batch has moved.
 
-    An image, or an array that is read lazily, is not judged.
+    Only a batch with raised residuals is judged, so that an ordinary one costs no time. Images and
+    arrays that are read lazily are not.
     """
-    estimate = result["estimate"]
-    if estimate.ndim != 1 or estimate.chunks or estimate.size < FEWEST:
+    q = result.variables["q"]
+    if q.ndim != 1 or q.size < FEWEST or q.chunks:
         return result
-    rows = np.flatnonzero(np.isfinite(estimate.values))
-    if len(rows) < estimate.size or len(rows) > MOST:
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST])
-        if isinstance(X, xr.DataArray):
-            X = X.isel({estimate.dims[0]: rows})
-        else:
-            X = X.iloc[rows] if isinstance(X, pd.DataFrame) else np.asarray(X)[rows]
-    # Scans of one sample depart together too. Finding them is slow, so that comes second.
-    moved = len(rows) >= FEWEST and judge_batch(model.predictor_, model.spectra_of(X)).moved
-    if moved and (found := check_batch(model, X)).moved:
-        return result.assign_attrs(batch_moved=1, batch=str(found))
-    return result.assign_attrs(batch_moved=0)
+    rows, domain = np.flatnonzero(np.isfinite(q.values)), model.predictor_.domain
+    if len(rows) < FEWEST:
+        return result
+    raised = _standard(np.sqrt(q.values[rows]), _usual(domain)[:, 2]).mean()
+    if raised <= _LEAST_DISTANCE + 1 / np.sqrt(len(rows)):
+        return result
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST])
+    if isinstance(X, xr.DataArray):
+        X = X.isel({q.dims[0]: rows})
+    else:
+        X = X.iloc[rows] if isinstance(X, pd.DataFrame) else np.asarray(X)[rows]
+    found = check_batch(model, X)
+    return result.assign_attrs(batch_moved=1, warning=str(found)) if found.moved else result
 
 
 def judge_batch(predictor: Predictor, spectra: Floats, sample: Ints | None = None) -> BatchCheck:
@@ -164,6 +162,17 @@ def judge_batch(predictor: Predictor, spectra: Floats, sample: Ints | None = Non
         if batch.size >= FEWEST
     )
     return replace(found, moved=found.moved and not any(like_one_added), n_samples=len(rows))
+
+
+def _usual(domain: Domain) -> Floats:
+    if domain.usual is not None:
+        return domain.usual
+    middle = np.log(domain.distance_limits) - _BELOW_THE_LIMIT
+    return np.array([middle, np.full(len(middle), _LOG_SPREAD)])
+
+
+def _standard(distances: Floats, usual: Floats) -> Floats:
+    return np.clip((np.log(distances + _TINY) - usual[0]) / usual[1], -_WILD, _WILD)
 
 
 def _shared_limit(n_samples: int, n_known: int) -> float:

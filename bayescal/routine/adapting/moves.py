@@ -23,7 +23,7 @@ MOVES = (
     "moved, and given the calibration's spread",
 )
 #: Their prior odds, where moving the spectra does not make the model any surer of them.
-_ODDS = np.array([1.0, 0.06, 0.02, 0.008])
+_ODDS = np.array([1.0, 0.06, 0.02, 0.015])
 _MOST_FAVOURED = 40.0
 #: No move is a candidate if that to the mean multiplies the model's variance by more than this.
 _LESS_SURE = 1.15

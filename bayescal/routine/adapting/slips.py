@@ -12,7 +12,7 @@ from bayescal.core.spectra import Floats
 from bayescal.routine.adapting.deviation import Deviation, Posterior
 
 #: The prior probability that a reference is a slip, which may then be any value.
-_SLIPS = 0.01
+_SLIPS = 0.005
 #: No slip is sought among errors within this many standard deviations, or robust ones.
 _PLAIN, _PLAIN_ROBUST = 3.3, 4.5
 _MOST_SLIPS = 12
