@@ -38,7 +38,7 @@ def of_process(process: GaussianProcess) -> Target:
     work = len(process) * len(process.anchors) ** 2 / 360**3
     shared = process.prior_density, feature_mixing(process), likelihood
     if gaussian:
-        cost = 0.02 + 1.4 * work**0.8 if process.inducing is None else 0.5 + 4.0 * work
+        cost = 0.02 + 1.4 * work**0.8 if process.inducing is None else 1.5 + 4.0 * work
         return Target(*shared, Stacks(process).log_likelihoods, cost)
 
     def values(theta: Floats) -> Floats:
