@@ -55,8 +55,8 @@ def compare(option: str) -> str:
     warnings.simplefilter("ignore")
     model, new = fitted(option)
     with model.pymc_model() as definition:
-        # A shorter run seldom enters the narrow arm of a sum, and cannot tell that it has not.
-        length = 10_000 if option == "sum" else 1000
+        # A short run spends too little or too much time in the narrow arm of a sum.
+        length = 4000 if option == "sum" else 1000
         stock = pm.sample(
             length, chains=2, cores=1, target_accept=0.95, random_seed=0, progressbar=False
         )

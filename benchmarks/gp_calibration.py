@@ -98,17 +98,16 @@ def ranks(option: str, seed: int) -> list[dict]:
 
 
 def main(repeats: int, options: list[str]) -> None:
-    jobs = [(option, seed) for option in options for seed in range(repeats)]
-    found = pd.DataFrame(sum(Parallel(-1)(delayed(ranks)(*job) for job in jobs), []))
     summary = {
         "fits": "size",
         "in 90%": lambda rank: np.mean(np.abs(rank - 0.5) < 0.45),
         "mean rank": "mean",
         "p (uniform)": lambda rank: stats.kstest(rank, "uniform").pvalue,
     }
-    table = found.groupby(["option", "parameter"], sort=False)["rank"].agg(**summary)
-    print(table.to_string(float_format="{:.2f}".format))
-    print(f"{found['rank'].between(0.05, 0.95).mean():.1%} of all lie in the 90% intervals.")
+    for option in options:
+        found = sum(Parallel(-1)(delayed(ranks)(option, seed) for seed in range(repeats)), [])
+        table = pd.DataFrame(found).groupby(["option", "parameter"], sort=False)["rank"]
+        print(table.agg(**summary).to_string(float_format="{:.3f}".format), flush=True)
 
 
 if __name__ == "__main__":
