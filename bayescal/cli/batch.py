@@ -22,6 +22,8 @@ from bayescal.io.columns import keep_rows, rows_meeting, select_rows
 Results = dict[str, xr.Dataset]
 
 _MOST_LISTED = 10
+#: Instruments write an overflow as the largest number that they have, such as 3.4e38.
+_LARGEST = 1e30
 _PREDICTED, _FAILED = "predicted", "failed"
 #: What a failed row holds, so that a reader who checks only the flag or the decision is safe.
 _IF_FAILED = {"out_of_domain": True, "decision": "undecided"}
@@ -163,13 +165,13 @@ class Batch:
 
     def _missing_values(self, spectra: xr.DataArray) -> np.ndarray:
         problems = np.full(len(spectra), "", dtype=object)
-        rows = np.flatnonzero(~np.isfinite(spectra.values.sum(axis=1)))
+        rows = np.flatnonzero(~(np.abs(spectra.values).max(axis=1) < _LARGEST))
         # The reader's own account of a row that it could not read.
         faults = spectra["fault"].values if "fault" in spectra.coords else problems
         for model in self.models.values() if len(rows) else ():
             axis = model.predictor_.axis
             values = align(spectra.values[rows], axis_of(spectra), axis, type(model).__name__)
-            for row, missing in zip(rows, ~np.isfinite(values), strict=True):
+            for row, missing in zip(rows, ~(np.abs(values) < _LARGEST), strict=True):
                 if missing.any():
                     place = f"{axis.positions[missing.argmax()]:g} {axis.units or ''}".rstrip()
                     problems[row] = faults[row] or (

@@ -39,7 +39,13 @@ def model_paths(name: str) -> list[Path]:
         return _unlisted_models(path) or [path]
     if not path.is_file() or kind_of(path) != Kind.MODEL_LIST:
         return [path]
-    return target_paths(path, json.loads(_attribute(path, MARKS[Kind.MODEL_LIST])))
+    paths = target_paths(path, json.loads(_attribute(path, MARKS[Kind.MODEL_LIST])))
+    if missing := [str(own) for own in paths if not own.exists()]:
+        raise ValueError(
+            f"{path} only lists the models of several targets, and {', '.join(missing)} cannot be "
+            "found. Copy or rename those files together with it, or name one of them."
+        )
+    return paths
 
 
 def models_and_spectra(first: str, rest: Sequence[str]) -> tuple[list[Path], list[str]]:

@@ -64,7 +64,7 @@ def require_one_model(name: str) -> None:
     """The name that a fit of several targets was given stands for all their files."""
     if (paths := model_paths(name)) != [Path(name).expanduser()]:
         raise ValueError(
-            f"There is no file {name}, but one for each target: {', '.join(map(str, paths))}. "
+            f"{name} stands for one file for each target: {', '.join(map(str, paths))}. "
             "This command takes one of them."
         )
 

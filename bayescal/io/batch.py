@@ -54,15 +54,27 @@ def read_files(
     nothing = len(skipped) == len(files)
     if nothing and on_error is None:
         raise ValueError(f"None of the {len(files)} files holds spectra. {skipped[path]}")
-    # A file named like those that were read, but for its digits, is a scan that went wrong.
-    patterns = {file.name.translate(_DIGITS) for file in files if skipped and file not in skipped}
-    for path in [path for path in skipped if nothing or path.name.translate(_DIGITS) in patterns]:
+    read = [file for file in files if skipped and file not in skipped]
+    patterns, suffixes = {f.name.translate(_DIGITS) for f in read}, {f.suffix for f in read}
+
+    def went_wrong(path: Path) -> bool:
+        """It is named like the scans but for its digits, or is of their kind and was cut short."""
+        alike = path.name.translate(_DIGITS) in patterns
+        return alike or (path.suffix in suffixes and on_error is not None and _has_no_line(path))
+
+    for path in [path for path in skipped if nothing or went_wrong(path)]:
         if on_error is None:
             raise skipped[path]
         on_error(path, str(skipped.pop(path)))
     if skipped:
         listed = listing([str(names[path]) for path in skipped], 10)
         warnings.warn(f"Skipped files that hold no spectra: {listed}.", stacklevel=2)
+
+
+def _has_no_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1 << 16)
+    return b"\n" not in start and b"\r" not in start
 
 
 class _Reader:

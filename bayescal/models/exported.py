@@ -34,10 +34,14 @@ class Loss:
     def __str__(self) -> str:
         if not self.n_anchors:
             return "The export gives the same predictions as the full model."
+        rise, change = (
+            f"{share:.1%}" if share >= 0.001 else "less than 0.1%"
+            for share in (self.rmsep_rise, self.width_change)
+        )
         return (
             f"In place of the calibration spectra, the export holds {self.n_anchors} made-up ones. "
-            f"That should raise the RMSEP by {self.rmsep_rise:.1%}, and it changes the width of a "
-            f"typical interval by {self.width_change:.1%}."
+            f"That should raise the RMSEP by {rise}, and it changes the width of a "
+            f"typical interval by {change}."
         )
 
 

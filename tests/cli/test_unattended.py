@@ -70,6 +70,16 @@ def test_each_bad_row_or_file_gets_its_reason_and_the_rest_are_predicted(new, tm
     np.testing.assert_allclose(found.estimate[~bad], expected, atol=1e-3)
 
 
+def test_a_file_cut_short_fails_whatever_its_name_but_other_tables_are_skipped(new, tmp_path):
+    (folder := tmp_path / "today").mkdir()
+    new[:2].to_csv(folder / "barley.csv")
+    (folder / "oats.csv").write_bytes(bytes(4096))
+    (folder / "rye.csv").write_text("id,nitro")
+    (folder / "operators.csv").write_text("name,shift\nA,early\nB,late\n")
+    assert run("predict m.nitrogen.nc today -o out.csv") == 3
+    assert list(written("out.csv").query("status == 'failed'").id) == ["oats.csv", "rye.csv"]
+
+
 def test_failures_keep_their_place_when_a_long_file_is_read_in_blocks(new, monkeypatch):
     monkeypatch.setattr("bayescal.io.read._BLOCK_VALUES", 1)
     new.iloc[[0, 3], 5] = np.inf
@@ -185,9 +195,10 @@ def test_a_program_is_told_whether_the_batch_has_moved(new, output):
         assert list(written(output).batch_moved) == [moved] * len(new)
 
 
-def test_validate_leaves_out_a_bad_spectrum_and_puts_it_on_record(new, capsys):
+@pytest.mark.parametrize("value", [np.nan, 3.4e38])
+def test_validate_leaves_out_a_bad_spectrum_and_puts_it_on_record(new, value, capsys):
     new[1:].to_csv("sound.csv")
-    new.iloc[0, 5] = np.nan
+    new.iloc[0, 5] = value
     new.to_csv("new.csv")
     results = []
     for name, status in (("sound.csv", 0), ("new.csv", 3)):

@@ -64,16 +64,13 @@ def _fastest(ensemble: Ensemble, predictor: Predictor) -> Ensemble:
     scores = rng.normal(0, 1.5 * space.score_sd, (_PROBES, len(space.score_sd)))
     probes = Inputs(space.mean + rng.normal(scores @ space.loadings.T) / space.weights)
     wanted = np.array(ensemble.distribution(probes).interval(0.95))
-    for precisions in sorted(product([_single, np.asarray], repeat=3), key=_doubles):
+    either: list[Precision] = [_single, np.asarray]
+    for precisions in sorted(product(either, repeat=3), key=lambda each: each.count(np.asarray)):
         way = _StackedEnsemble(*parts, *precisions)
         change = np.abs(way.distribution(probes).interval(0.95) - wanted).max()
         if change < _MOST_CHANGE * ensemble.spread.estimate_sd:
             break
     return way
-
-
-def _doubles(precisions: Sequence[Precision]) -> int:
-    return precisions.count(np.asarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +141,7 @@ def _stacked(parts: Sequence[Any]) -> Any:
 
 def _padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
     shape = np.max([array.shape for array in arrays], axis=0)
-    return np.stack([np.pad(a, [(0, more) for more in shape - a.shape]) for a in arrays])
+    return np.stack([np.pad(a, np.c_[0 * shape, shape - a.shape]) for a in arrays])
 
 
 def _joined(metrics: Sequence[Metric]) -> tuple[Projection, list[str]]:
