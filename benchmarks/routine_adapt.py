@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from harness import SHARED_DATA, report, seconds
-from routine_flags import faults
+from routine_flags import faults, other_materials
 from routine_models import MODELS, show
 
 import bayescal as bc
@@ -42,6 +42,7 @@ SHIFTS = {
 SIZES, FRESH_SIZES = (3, 5, 10, 20, 50), (10, 20, 30, 50, 100)
 #: At least this many samples are left to validate on.
 LEFT = 15
+SHARES = ("faulty", "other materials", "alarms")
 
 
 @cache
@@ -96,8 +97,9 @@ def accuracy(tasks):
             new, rest = way(*case(task, seed)), case(task, seed)[2]
             foreign = faults(rest.values[:60], np.random.default_rng(seed)).values()
             caught = [new.predictive(X).out_of_domain.mean() for X in foreign]
-            alarm = bc.check_batch(new, rest).moved
-            return scores(new, rest) | {"foreign": 100 * np.mean(caught), "alarms": 100 * alarm}
+            others = new.predictive(other_materials(task.file, rest.values)).out_of_domain.mean()
+            shares = np.mean(caught), float(others), bc.check_batch(new, rest).moved
+            return scores(new, rest) | dict(zip(SHARES, 100 * np.array(shares), strict=True))
 
         table = by_task(tasks, measure)
         table["gain"] = PEERS.pls_bias / table.rmsep
@@ -113,7 +115,7 @@ def accuracy(tasks):
                 "worst coverage": rows.coverage.min(),
                 "better score": geometric(rows["better score"]),
                 "stated / RMSEP": geometric(rows.stated / rows.rmsep),
-                **rows[["coverage", "flagged", "foreign", "alarms"]].mean(),
+                **rows[["coverage", "flagged", *SHARES]].mean(),
             }
     show("Summary", pd.DataFrame(summary).T, "{:.3g}")
 
@@ -149,7 +151,7 @@ def curve(tasks):
     errors["promised 20"] = table["promised 20"]
     show("RMSEP over that with ten random references", errors, "{:.2f}")
     show("Geometric means", errors.apply(geometric).to_frame().T, "{:.2f}")
-    show("Coverage", table.filter(like="coverage").agg(["mean", "min", "count"]))
+    show("Coverage", table.filter(like="coverage").agg(["mean", "min", "idxmin", "count"]).T)
 
 
 def fresh(tasks):

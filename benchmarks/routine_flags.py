@@ -29,10 +29,21 @@ def faults(spectra: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarra
     }
 
 
+def other_materials(file: str, spectra: np.ndarray) -> np.ndarray:
+    """Spectra of other sets, given the axis, the level and the contrast of these."""
+    places, rows = np.linspace(0, 1, spectra.shape[1]), []
+    for other in sorted({"corn.csv", "gasoline.csv", "tecator.csv", "biscuit_dough.csv"} - {file}):
+        own = read_set(other).values[:10]
+        own = np.array([np.interp(places, np.linspace(0, 1, own.shape[1]), row) for row in own])
+        rows.append((own - own.mean()) / own.std() * spectra.std() + spectra.mean())
+    return np.vstack(rows)
+
+
 def flagged(model: str, task: str, seed: int) -> dict[str, float]:
     calibration, held_out = task_split(task, seed)
     fitted = MODELS[model]().fit(calibration, "y")
     kinds = {"ordinary": held_out.values, **faults(held_out.values, np.random.default_rng(seed))}
+    kinds["other materials"] = other_materials(TASKS[task][0], held_out.values)
     if TASKS[task][0].startswith("nirsoil"):
         kinds["corn"] = read_set("corn.csv").values
     return {k: 100 * float(fitted.predictive(X).out_of_domain.mean()) for k, X in kinds.items()}
