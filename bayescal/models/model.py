@@ -24,6 +24,7 @@ from bayescal.core.inputs import Inputs
 from bayescal.core.spectra import Floats, as_rows, listing, per_row, require_finite, row_labels
 from bayescal.core.threads import warning_filters_kept
 from bayescal.models import results
+from bayescal.models.batch import with_batch_verdict
 from bayescal.models.blocks import Blockwise, label_like
 from bayescal.models.domain import Domain
 from bayescal.models.file import save_model
@@ -112,7 +113,8 @@ class Model:
         xarray.Dataset
             ``estimate``, ``sd``, ``lower``, ``upper``, ``out_of_domain`` and its ``reason``, and
             the distances ``gh``, ``nh``, ``q`` and ``fault``, each beside its limit. After a fit
-            with ``reference_sd``, also ``true_sd``, ``true_lower`` and ``true_upper``.
+            with ``reference_sd``, also ``true_sd``, ``true_lower`` and ``true_upper``. If the
+            batch as a whole is unlike the calibration, ``attrs["warning"]`` says so.
 
         Examples
         --------
@@ -129,7 +131,8 @@ class Model:
         _require_ci_prob(ci_prob)
         n_columns = len(predictor.columns)
         table = self._blockwise(lambda r: predictor.summary(r, ci_prob), n_columns, X, groups)
-        return self._signed(labelled_summary(predictor, table, X), ci_prob)
+        result = self._signed(labelled_summary(predictor, table, X), ci_prob)
+        return with_batch_verdict(result, self, X)
 
     def forecast(
         self, X: Any, ci_prob: float = 0.95, *, groups: Any = None, replicates: Any = None

@@ -16,7 +16,7 @@ from bayescal.core import response as responses
 from bayescal.core.censoring import as_reported, parse_censored
 from bayescal.core.covariates import as_labels
 from bayescal.core.files import PathLike
-from bayescal.core.repeats import first_rows, join
+from bayescal.core.repeats import combine, first_rows, join
 from bayescal.core.samples import Samples, collect_samples
 from bayescal.core.spectra import SAMPLE, WAVELENGTH, Floats, Ints, listing, per_row
 from bayescal.evaluation.metrics import rmsep
@@ -31,7 +31,7 @@ from bayescal.models.base import Calibration
 from bayescal.models.batch import judge_batch
 from bayescal.models.model import Model
 from bayescal.models.widening import Widening
-from bayescal.routine.adapting.checks import as_samples, joined
+from bayescal.routine.adapting.checks import as_samples, joined, require_exact, twins_in
 from bayescal.routine.adapting.expectation import sound_rows
 from bayescal.routine.adapting.model import Adapted
 from bayescal.routine.adjusted import calibration_of, same_instrument
@@ -234,6 +234,7 @@ def _corrected_again(model: Corrected, change: _Change, parent: Model) -> Model:
     base = model.base
     if change.added is not None or change.reanalysed:
         base = _refitted(base, change, base)
+    require_exact(checks, MIN_FOR_BIAS, "The correction")
     return Corrected(base, checks, model.option, parent)
 
 
@@ -264,7 +265,6 @@ def _own_new_values(checks: Samples, change: _Change) -> tuple[Samples, _Change]
     own = {name: value for name, value in change.reanalysed.items() if name in ids}
     others = {name: value for name, value in change.reanalysed.items() if name not in ids}
     checks = _with_new_values(checks, replace(change, reanalysed=own))
-    checks.require_exact("A correction or an adaptation")
     return checks, replace(change, reanalysed=others)
 
 
@@ -325,8 +325,12 @@ def _extended(old: Samples, new: Samples) -> Samples:
         censored=True,
     )
     related = samples.related
-    if old.related is not None and len(samples) == len(both):
-        known = np.append(old.related, old.related.max() + 1 + np.arange(len(new)))
+    # Calibration samples that were scanned again, as an adaptation's checks, stay with themselves.
+    twins = twins_in(old, new.ids, new.references)
+    if (old.related is not None or (twins >= 0).any()) and len(samples) == len(both):
+        sets = np.arange(len(old)) if old.related is None else old.related
+        added = np.where(twins < 0, sets.max() + 1 + np.arange(len(new)), sets[twins])
+        known = combine(np.append(sets, added))
         related = known if related is None else join(known, related)
     own_labels = {name: getattr(old, name) for name in ("axis", "target", "target_units")}
     return replace(samples, related=related, **own_labels)

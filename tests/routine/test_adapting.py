@@ -310,3 +310,19 @@ def test_checks_from_one_level_do_not_flatten_the_model(model, new):
     rows = np.argsort(np.abs(new.nitrogen.values - new.nitrogen.values.mean()))[:10]
     found = bc.adapt(model, new[rows], "nitrogen", unlabeled=new)
     assert found.predict(new).std() > 0.6 * new.nitrogen.std() and "little use" not in str(found)
+
+
+def test_predictive_says_that_a_batch_has_moved(model, new, seeds):
+    assert "warning" not in model.predictive(seeds(60, 6)).attrs
+    for X in (new[:30], new.values[:30], new[:30].T, np.tile(new.values, (3, 1))):
+        assert model.predictive(X).attrs["warning"].startswith("BATCH UNLIKE")
+    assert "warning" not in model.predictive(new[[0] * 8]).attrs  # one sample is no batch
+
+
+def test_an_update_keeps_limits_and_rescanned_samples_of_the_checks(model, calibration, rescan):
+    again = rescan(calibration[:8])
+    updated = bc.update(bc.adapt(model, again, "nitrogen"))
+    units = updated.samples_.units
+    assert len(units) == 158 and (units[150:] == units[:8]).all()
+    y = [*again.nitrogen.values[:7], f"<{again.nitrogen.values[7] + 0.1}"]
+    assert bc.update(bc.adapt(model, again, y)).samples_.censoring[-1] == -1

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from bayescal.core.distribution import Mixture
 from bayescal.core.files import PathLike
@@ -29,7 +27,6 @@ from bayescal.routine.adapting.checks import (
     forecast,
     joined,
     require_exact,
-    sides_of,
     with_scan_noise,
 )
 from bayescal.routine.adapting.deviation import Deviation
@@ -44,15 +41,12 @@ from bayescal.routine.adapting.population import of_population
 from bayescal.routine.adapting.regression import DeviatedRegression, Noise
 from bayescal.routine.adapting.shape import Shape
 from bayescal.routine.adapting.slips import find_slips
+from bayescal.routine.adapting.weighing import weigh
 from bayescal.routine.adjusted import calibration_of
 from bayescal.routine.inputs import with_samples
 from bayescal.routine.junk import stray_rows
 
 MIN_CHECKS = 3
-#: The prior probability that the old model is of no use under the new conditions.
-_USELESS = 0.002
-#: The prior odds that nothing has changed, if the new spectra are like the calibration's.
-_UNCHANGED = 0.15
 #: Checks are of one level if their references and their predictions have less than these shares of
 #: the sd that is to be expected.
 _NARROW_REFERENCES, _NARROW_PREDICTIONS = 0.25, 0.5
@@ -172,43 +166,32 @@ def _of_checks(base: Model, parent: Model, checks: Samples, unlabeled: Floats | 
     ]
 
     slips, posteriors = find_slips(candidates, prior, y, expected.spread)
-    sound, trusted = checks.subset(np.flatnonzero(~slips)), True
-    evidence = prior + [posterior.log_evidence for posterior in posteriors]
-    pooled, exact = len(new) >= len(y) + FEWEST_FOR_A_SPREAD, sound.y[sides_of(sound) == 0]
-    if pooled and expected.sloped and len(exact) >= FEWEST and np.ptp(exact):
-        fresh = [posterior.given.deviation.afresh(sound.y).posterior() for posterior in posteriors]
-        rival = prior + np.log(_USELESS) + [posterior.log_evidence for posterior in fresh]
-        if np.logaddexp.reduce(rival) > np.logaddexp.reduce(evidence):
-            posteriors, evidence, trusted = fresh, rival, False
-
-    # Each account of the checks has its out-of-fold errors. The last is that nothing has changed.
-    errors = [posterior.left_out() for posterior in posteriors]
+    sound = checks.subset(np.flatnonzero(~slips))
     as_before = with_scan_noise(base, sound, forecasts[0][~slips])
-    errors.append(replace(as_before, loc=as_before.loc - sound.y[:, None]))
-    odds = np.log(_UNCHANGED) if trusted and _may_be_unchanged(base, new) else -np.inf
-    evidence = np.append(evidence, odds + errors[-1].log_density(0.0, sound.censoring).sum())
-    weights, (unchanged,) = np.split(special.softmax(evidence), [-1])
-    weights[0] += unchanged
-    # The one blended move hides the doubt about which is right, so that doubt joins the noise.
-    means = np.array([part.latent_moments()[0] for part in errors[:-1]])
-    between = np.mean(weights @ (means - weights @ means) ** 2)
+    found = weigh(
+        posteriors,
+        prior,
+        sound,
+        as_before if _may_be_unchanged(base, new) else None,
+        may_be_useless=expected.sloped and len(new) >= len(y) + FEWEST_FOR_A_SPREAD,
+    )
 
-    move, features = Move.blend(moves[: len(weights)], weights), features[~slips]
+    move, features = Move.blend(moves[: len(prior)], found.move_weights), features[~slips]
     features = features.holding(move(features.values))
     blended = forecast(base, features, flattered[~slips])
     deviation = expected.deviation(sound, blended, shape.covariance(features.values))
-    deviation = deviation if trusted else deviation.afresh(sound.y)
+    deviation = deviation if found.trusted else deviation.afresh(sound.y)
     shape = shape.with_checks(features.values)
     regression = replace(_regression(base, expected, deviation, blended, sound.y, shape), move=move)
     return Adapted.of_checks(
         base,
         parent,
-        regression.shrunk(float(unchanged), float(between)),
+        regression.shrunk(found.unchanged, found.between),
         checks,
         slips,
-        _left_out(errors, evidence, sound),
+        found.left_out,
         deviation=deviation,
-        move_weights=weights,
+        move_weights=found.move_weights,
         unlabeled=unlabeled,
     )
 
@@ -237,14 +220,6 @@ def _may_be_unchanged(base: Model, new: Floats) -> bool:
     """Not for a model whose update already found larger errors in a part of its samples."""
     batch = BatchCheck.of(base.domain_, new)
     return batch.n_samples >= FEWEST and not batch.moved and not base.predictor_.widenings
-
-
-def _left_out(errors: list[Mixture], evidence: Floats, checks: Samples) -> Mixture:
-    """Each check's error, were it left out of the weighing of these accounts too."""
-    parts = list(compress(errors, possible := np.isfinite(evidence)))
-    own = np.column_stack([part.log_density(0.0, checks.censoring) for part in parts])
-    means, variances = np.transpose([part.latent_moments() for part in parts], (1, 2, 0))
-    return Mixture(means, np.sqrt(variances), special.softmax(evidence[possible] - own, axis=1))
 
 
 def _of_one_level(base: Model, checks: Inputs, y: Floats, new: Floats, spread: float) -> bool:

@@ -109,7 +109,7 @@ def collect_checks(
     """The rows of at least ``least`` different materials, in spectra that are new to the model."""
 
     def scanned_again(rows: ValidationSet) -> np.ndarray:
-        twins = _calibration_twins(model, rows.ids, rows.references)
+        twins = twins_in(calibration_of(model).samples_, rows.ids, rows.references)
         return (twins >= 0) & ~same_spectra(model.spectra_of(rows.spectra), known_scans(model))
 
     rows = independent_samples(model, X, y, replicates, least, purpose, True, scanned_again)
@@ -141,9 +141,8 @@ def sides_of(samples: Samples) -> np.ndarray:
     return np.zeros(len(samples), np.int8) if samples.censoring is None else samples.censoring
 
 
-def _calibration_twins(model: Model, ids: np.ndarray, references: Floats) -> Ints:
-    """Where the calibration has a sample of the same id and the same reference, or -1."""
-    known = calibration_of(model).samples_
+def twins_in(known: Samples, ids: np.ndarray, references: Floats) -> Ints:
+    """Where ``known`` has a sample of the same id and the same reference, or -1."""
 
     def keys(ids: np.ndarray, references: Floats) -> list[tuple[str, str]]:
         pairs = zip(as_labels(ids), references, strict=True)
@@ -158,9 +157,9 @@ def flattery(model: Model, checks: Samples) -> Floats:
 
     That is zero, except for a calibration sample that was scanned again.
     """
-    twins, found = _calibration_twins(model, checks.ids, checks.references), np.zeros(len(checks))
+    calibration, found = calibration_of(model), np.zeros(len(checks))
+    twins = twins_in(calibration.samples_, checks.ids, checks.references)
     if (rows := twins[twins >= 0]).size:
-        calibration = calibration_of(model)
         fitted = calibration.regression_.mean(features_of(calibration, calibration.samples_, rows))
         found[twins >= 0] = fitted - calibration.out_of_fold_[rows].latent_moments()[0]
     return found
