@@ -172,7 +172,7 @@ def plot_selection(result: xr.DataTree, *, ax: Axes | None = None) -> Axes:
     ax.set_ylim(0, 1.04)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1.0))
-    style.label(ax, "Samples measured", "Share of the model's doubt that is left")
+    style.label(ax, "Samples measured", "Share that is left to learn")
     return ax
 
 

@@ -321,6 +321,24 @@ def test_ids_survive_in_the_computers_own_code_page(table, encoding, names, monk
 
 
 @pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", "Проба Пшеница Рожь"),
+        ("cp1251", "Ячмень Белок"),
+        ("cp1253", "Δείγμα"),
+        ("gbk", "小麦 玉米"),
+        ("cp932", "サンプル"),
+        ("cp949", "보리 현미"),
+    ],
+)
+def test_another_script_is_recognised_on_a_western_computer(table, encoding, names):
+    for index, name in enumerate(names.split()):
+        table.rows[index + 1][0] = table.ids[index] = f"{name} {index}"
+    with pytest.warns(UserWarning, match="does not state its encoding"):
+        table.check(bc.read_spectra(table.save(encoding=encoding)))
+
+
+@pytest.mark.parametrize(
     ("encoding", "name", "garbled"),
     [("cp1251", "П1", "Ï"), ("cp1250", "Białko", "Bia³ko"), ("cp1254", "Buğday", "Buðday")],
 )
