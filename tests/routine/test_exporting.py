@@ -57,6 +57,7 @@ MODELS = {
     "replicates": with_replicates,
     "lssvm": lambda data: fitted(bc.LSSVM(preprocess=USUAL), data),
     "nuts": lambda data: fitted(bc.GPR(preprocess=USUAL, response="log", draws=200), data),
+    "raw": lambda data: fitted(bc.GPR(inference="map"), data),
     "sparse": lambda data: gp(data, n_inducing=30),
     "covariates": lambda data: gp(data, covariates=["batch", "moisture"]),
     "autogpr": lambda data: fitted(bc.AutoGPR(), data),

@@ -35,9 +35,13 @@ from bayescal.routine.exporting.synthetic import UNSEEN
 _FAMILIES = ("matern32", "matern52", "rbf")
 #: The length scales that are tried first, in median distances.
 _SCALES = (0.5, 1.5, 4.5, 13.5, 40.0)
-_RIDGES = np.logspace(-13, -3, 6)
+_RIDGES = np.logspace(-23, -3, 11)
+#: Large weights magnify rounding, which differs in ONNX. So that counts a thousand times over.
+_ROUNDING = 1e-13
 #: Every so many questions are kept out of the fit, to choose among those.
 _CHECKED = 6
+#: An ordinary spectrum's variance is at most this many times the median.
+_ORDINARY = 10.0
 #: No question is nearer to a calibration spectrum than this share of those are to another.
 _NEAREST_SHARE = 0.05
 #: The kernel and the covariates' weight are chosen with this many anchors.
@@ -222,8 +226,9 @@ class Distiller:
         fading = 1.0 + kernel_less_one(kernel[0], self._trial.from_centre, kernel[1])
         design = np.column_stack([np.ones(len(fading)), fading * (self.rows @ span)])
         design *= self.weights[:, None]
-        sizes, axes = _principal(design[~self.checked], most=len(design) // 4)
-        axes = axes / sizes
+        norms = np.linalg.norm(design, axis=0) + 1e-300
+        sizes, axes = _principal(design[~self.checked] / norms, most=len(design) // 4)
+        axes = axes / sizes / norms[:, None]
         return design @ axes, np.vstack([axes[:1], span @ axes[1:]])
 
     def _beyond_linear(
@@ -243,11 +248,13 @@ class Distiller:
         """The error on the checked rows, the anchors' weights, and the linear coefficients."""
         both, along = self._beyond_linear(location, kernel, basis)
         fitted, checked = both[~self.checked], both[self.checked]
-        gram = fitted.T @ fitted
-        sizes, axes = np.linalg.eigh(gram[:-1, :-1])
-        shrunk = np.maximum(sizes, 0.0)[:, None] + _RIDGES * (sizes[-1] + 1e-300)
-        weights = axes @ ((gram[-1, :-1] @ axes)[:, None] / shrunk)
+        # The normal equations would lose the minor shapes of raw spectra, which hold the signal.
+        triangle = np.linalg.qr(fitted, mode="r")
+        left, sizes, axes = np.linalg.svd(triangle[:, :-1], full_matrices=False)
+        shrunk = sizes[:, None] / (sizes[:, None] ** 2 + _RIDGES * sizes[0] ** 2 + 1e-300)
+        weights = axes.T @ (shrunk * (triangle[:, -1] @ left)[:, None])
         errors = np.mean(np.abs(checked[:, :-1] @ weights - checked[:, -1:]), axis=0)
+        errors += _ROUNDING * np.linalg.norm(weights, axis=0) * np.median(self.weights)
         best = weights[:, errors.argmin()]
         return float(errors.min()), best, to_linear @ (along[:, -1] - along[:, :-1] @ best)
 
@@ -340,6 +347,8 @@ def _spread(
     blank = AnchoredSpread(remoteness, (low + high) / 2, (high - low) / 2 + 1e-12, low, low, 0.0)
     design, level = np.hstack([blank.design(measures), shares]), np.log(variance).mean()
     ridge = 1e-2 * np.eye(design.shape[1])
-    found = np.linalg.solve(design.T @ design + ridge, design.T @ (np.log(variance) - level))
+    # How very wide an odd spectrum's interval is matters less than the width of an ordinary one.
+    weighted = design.T * np.minimum(_ORDINARY * np.median(variance) / variance, 1.0)
+    found = np.linalg.solve(weighted @ design + ridge, weighted @ (np.log(variance) - level))
     weights, local = np.split(found, [-shares.shape[1]])
     return replace(blank, weights=weights, local=local + level, least=float(variance.min()))
