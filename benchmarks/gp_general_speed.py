@@ -1,6 +1,7 @@
 """NUTS for models off the fast path, against stock PyMC on the same definition.
 
 python benchmarks/gp_general_speed.py [sum] [bands] [student_t] [censored]
+python benchmarks/gp_general_speed.py others     (our times alone, on other sets and sizes)
 
 Stock PyMC would take from ten minutes to hours for each, so its time is scaled up from a short run:
 the time of one compiled gradient at 360 spectra, times the leapfrog steps that its NUTS takes for
@@ -12,6 +13,8 @@ import logging
 import os
 import sys
 import warnings
+from functools import cache
+from itertools import product
 
 import numpy as np
 import pymc as pm
@@ -27,10 +30,12 @@ OPTIONS = {
     "student_t": {"noise": "student_t"},
     "censored": {},
 }
+OTHERS = [("soil-nitrogen", 360), ("tablet-assay", 360), ("meat-fat", 150), ("dough-fat", 50)]
+real = cache(real)
 
 
-def fit(option: str, n: int, inference: str) -> bc.GPR:
-    X, y = (part[:n] for part in real("wheat-protein"))
+def fit(option: str, n: int, inference: str, task: str = "wheat-protein") -> bc.GPR:
+    X, y = (part[:n] for part in real(task))
     if option == "censored":
         limit = np.quantile(y, 0.3)
         y = np.array([f"<{limit}" if value < limit else value for value in y], dtype=object)
@@ -57,9 +62,20 @@ def compare(option: str) -> None:
     print(f"Converged: {models[0].converged_}. The pointwise likelihood adds {pointwise:.1f} s")
 
 
+def other(option: str, task: str, n: int) -> None:
+    models: list[bc.GPR] = []
+    real(task)
+    ours = seconds(lambda: models.append(fit(option, n, "nuts", task)))
+    print(f"{option}, {n} of {task}: {ours:.1f} s. Converged: {models[0].converged_}", flush=True)
+
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
-    fit("censored", 30, "nuts")
-    for name in sys.argv[1:] or OPTIONS:
-        compare(name)
+    assert fit("sum", 30, "nuts").idata_
+    if sys.argv[1:] == ["others"]:
+        for option, (task, n) in product(["sum", "bands"], OTHERS):
+            other(option, task, n)
+    else:
+        for name in sys.argv[1:] or OPTIONS:
+            compare(name)

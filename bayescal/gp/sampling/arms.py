@@ -6,6 +6,8 @@ choice is a narrow arm, which a sampler that starts in another seldom finds.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from bayescal.core.spectra import Floats
@@ -33,7 +35,7 @@ def rough_draws(modes: list[Optimum], least_information: float, rng: np.random.G
 def other_arms(process: GaussianProcess, mode: Optimum) -> list[Optimum]:
     """For each term, the best ``z`` at which it has no rival."""
     covariance, density = process.covariance, process.prior_density
-    rivals = [
+    rivals: list[Any] = [
         process.layout[signal]
         for signal, term in covariance.terms.items()
         if any(not isinstance(covariance.factors[index].kernel.on, str) for index in term)

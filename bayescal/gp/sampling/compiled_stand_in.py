@@ -23,7 +23,7 @@ def _interpolant(
     """Its value, the nearest centre and the distance to that. It sets ``slopes``."""
     size, count = centres.shape
     squares, along, thirds = np.ones(count), np.zeros(count), np.empty(count)
-    fitted = quadratic[size, size]
+    fitted: Any = quadratic[size, size]
     for k in range(size):
         line, place = 0.0, x[k]
         for j in range(size):

@@ -52,7 +52,7 @@ class Learner:
 
     def log_posterior(self, z: Floats) -> Floats:
         """By the stand-in."""
-        return Surface(self._stand_in, self._priors, self._plain, 1.0).density(z)[0]
+        return np.asarray(Surface(self._stand_in, self._priors, self._plain, 1.0).density(z)[0])
 
     def _log_prior(self, z: Floats) -> Floats:
         return self.target.prior.log_density_of_z(z).sum(axis=-1)
