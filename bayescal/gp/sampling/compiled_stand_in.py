@@ -18,9 +18,9 @@ _ARGUMENTS = "(k,p),(f,k),(w,f),(f,f),(h,h),(f,m),(h,m),(c),(j),(j,k),(j,k,k),(j
 
 @reordered
 def _interpolant(
-    quadratic: Floats, centres: Floats, weights: Floats, x: Floats, slopes: Floats
+    quadratic: Floats, centres: Floats, weights: Floats, x: Floats, slopes: Floats, high: int
 ) -> tuple[float, int, float]:
-    """Its value, the nearest centre and the distance to that. It sets ``slopes``."""
+    """Its value, the nearest of the ``high`` centres and the distance to it. It sets ``slopes``."""
     size, count = centres.shape
     squares, along, thirds = np.ones(count), np.zeros(count), np.empty(count)
     fitted: Any = quadratic[size, size]
@@ -45,7 +45,7 @@ def _interpolant(
             slope += along[i] * (place - centres[k, i]) + thirds[i] * weights[k + 1, i]
         slopes[k] += slope
     nearest = 0
-    for i in range(count):
+    for i in range(high):
         if squares[i] < squares[nearest]:
             nearest = i
     return fitted, nearest, np.sqrt(squares[nearest] - 1.0)
@@ -54,7 +54,7 @@ def _interpolant(
 @compiled
 def _log_posterior(surface: Any, z: Floats, gradient: Floats) -> float:
     priors, mixing, warp, metric, quadratic, centres, weights, constants = surface
-    top, compression, leak, reach, width, heat = constants
+    top, compression, leak, reach, width, high, heat = constants
     gradient[:] = 0.0
     for place in z:
         if not abs(place) < FAR:
@@ -70,7 +70,7 @@ def _log_posterior(surface: Any, z: Floats, gradient: Floats) -> float:
         warped = np.log(past) / 2.0 + leak * feature - warp[1, k]
         for j in range(size):
             x[j] += warped * metric[k, j]
-    fitted, nearest, distance = _interpolant(quadratic, centres, weights, x, slopes)
+    fitted, nearest, distance = _interpolant(quadratic, centres, weights, x, slopes, int(high))
 
     # Where it has no points to go by, it must not rise above the best that is known, and it falls.
     over, below = np.tanh(max(fitted - 1.0, 0.0)), min(fitted, 1.0) / compression

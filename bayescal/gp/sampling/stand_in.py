@@ -58,7 +58,9 @@ class StandIn(NamedTuple):
     weights: Floats
     #: The highest value known.
     top: float
-    #: How far from the nearest centre it is trusted, and the unit of ``x``, in standard deviations.
+    #: How many of the centres, which come first, are not far below that.
+    high: int
+    #: How far from the nearest of those it is trusted, and the unit of ``x``, in standard deviations.
     reach: float
     width: float
 
@@ -75,7 +77,8 @@ class Surface:
     @property
     def _arguments(self) -> list[Floats]:
         own = self.stand_in
-        constants = np.array([own.top, _COMPRESSION, _LEAK, own.reach, own.width, self.heat])
+        walls = own.reach, own.width, own.high
+        constants = np.array([own.top, _COMPRESSION, _LEAK, *walls, self.heat])
         return [np.ascontiguousarray(a) for a in (self.priors, *own[:6], constants, *self.charts)]
 
     @property
@@ -128,6 +131,7 @@ def _knees(features: Floats, curvatures: Floats, trust: Floats) -> Floats:
 
 
 def fit(mixing: Floats, known: Evaluations) -> StandIn:
+    known = Evaluations(*(part[np.argsort(-known.values)] for part in known))
     back, top = np.linalg.pinv(mixing), known.values.max()
     features, informations = known.theta @ mixing.T, back.T @ known.informations @ back
     size, drop = len(mixing), top - known.values
@@ -149,9 +153,11 @@ def fit(mixing: Floats, known: Evaluations) -> StandIn:
     doubt = _DOUBT + _DOUBT_BELOW * (drop / (size + 10.0)) ** 2
     quadratic, weights = _hermite(x, observed, np.outer(doubt, [1.0, *[width] * size]))
     gaps = np.partition(cdist(x, x), 1, axis=1)[trust >= min(0.5, np.median(trust)), 1] * width
+    # A low point that extended the reach would let a false peak grow beside it.
+    high = max(int(np.sum(drop < 2.0 * (size + 5.0))), min(size + 2, len(drop)))
     reach = np.quantile(gaps, 0.95) + 1.0
     return StandIn(
-        mixing, np.array([knees, mean]), metric, quadratic, x.T, weights.T, top, reach, width
+        mixing, np.array([knees, mean]), metric, quadratic, x.T, weights.T, top, high, reach, width
     )
 
 
