@@ -38,6 +38,7 @@ _BAR = 0.1
 _PRIVATE = {"samples", "pretreated"}
 
 
+@np.errstate(over="ignore", invalid="ignore")  # on a log scale, a faulty question may have no mean
 def anonymous_predictor(model: Model, rng: np.random.Generator) -> tuple[Predictor, Loss]:
     full = model.predictor_
     records.to_record(full)  # which refuses a foreign step by name

@@ -5,9 +5,9 @@ For one spectrum, ONNX Runtime spends longer in starting a small operation than 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from itertools import accumulate, groupby, product
+from itertools import groupby, product
 from typing import Any
 
 import numpy as np
@@ -15,16 +15,15 @@ import numpy as np
 from bayescal.core import records
 from bayescal.core.distances import kernel_less_one
 from bayescal.core.inputs import Inputs
-from bayescal.core.spectra import Floats, Ints
+from bayescal.core.spectra import Floats
 from bayescal.models.anchored import AnchoredRegression
 from bayescal.models.auto.ensemble import Ensemble, Member, Moments
-from bayescal.models.auto.metric import Metric, Projection
+from bayescal.models.auto.metric import Metric
 from bayescal.models.auto.views import look
 from bayescal.models.domain import Space
 from bayescal.models.predictor import Predictor
+from bayescal.routine.exporting.packing import joined, padded
 
-#: Small bands are packed into tiles of at least this many columns and components.
-_LEAST_TILE = (64, 48)
 #: Single precision may move an end of an interval by this share of the references' sd.
 _MOST_CHANGE = 1.5e-4
 _PROBES = 200
@@ -36,6 +35,7 @@ def folded(predictor: Predictor) -> Predictor:
     """With single precision wherever that changes too little to see."""
 
     def fold(part: Any) -> Any:
+        # Covariates follow each member's own features, and so would not line up.
         if isinstance(part, Ensemble) and not predictor.covariates:
             return _fastest(part, predictor)
         if isinstance(part, Space):
@@ -93,13 +93,13 @@ class _StackedEnsemble(Ensemble):
     def _features(self, metrics: Sequence[Metric], spectra: Floats) -> Floats:
         """(member, row, feature). The padding is any number, since its gain is zero."""
         views = {name: replace(view, lowered=self.for_views) for name, view in self.views.items()}
-        viewed, (joined, names) = look(views, spectra), _joined(metrics)
-        joined = replace(joined, matrices=self.for_projections(joined.matrices))
-        features = joined(np.hstack([viewed[name] for name in names])).transpose(1, 0, 2)
+        viewed, (projection, names) = look(views, spectra), joined(metrics)
+        projection = replace(projection, matrices=self.for_projections(projection.matrices))
+        features = projection(np.hstack([viewed[name] for name in names])).transpose(1, 0, 2)
         if all(metric.rotation is None for metric in metrics):
             return features
         rotations = [np.eye(m.n_features) if m.rotation is None else m.rotation for m in metrics]
-        return features @ self.for_projections(_padded(rotations))
+        return features @ self.for_projections(padded(rotations))
 
     def _stand_ins(self, members: Sequence[Member]) -> AnchoredRegression:
         stacked, lowered = _stacked([member.posterior for member in members]), self.for_stand_ins
@@ -135,58 +135,5 @@ def _stacked(parts: Sequence[Any]) -> Any:
     if isinstance(first, str):
         return list(parts)
     if isinstance(first, np.ndarray | int | float):
-        return _padded([np.atleast_2d(part) for part in parts])
+        return padded([np.atleast_2d(part) for part in parts])
     return first
-
-
-def _padded(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    shape = np.max([array.shape for array in arrays], axis=0)
-    return np.stack([np.pad(a, np.c_[0 * shape, shape - a.shape]) for a in arrays])
-
-
-def _joined(metrics: Sequence[Metric]) -> tuple[Projection, list[str]]:
-    """A projection to (row, metric, feature), and the views that it takes side by side."""
-    views = {_input_of(part): part for metric in metrics for part in metric.projections}
-    starts = dict(
-        zip(views, accumulate([0, *(len(p.centre) for p in views.values())]), strict=False)
-    )
-    by_metric = [
-        [band for part in metric.projections for band in _bands(part, starts[_input_of(part)])]
-        for metric in metrics
-    ]
-    columns, matrices, places = _packed([band for bands in by_metric for band in bands])
-    each = iter(places)
-    kept = _padded([np.concatenate([next(each) for _ in bands]) for bands in by_metric])
-    centre = np.concatenate([part.centre for part in views.values()])
-    return Projection("", centre, columns, matrices, kept), [name for name, _ in views]
-
-
-def _input_of(projection: Projection) -> tuple[str, bytes]:
-    return projection.view, projection.centre.tobytes()
-
-
-def _bands(projection: Projection, start: int) -> Iterator[tuple[Ints, Floats]]:
-    """Each band's columns, counted from ``start``, and its matrix without unused components."""
-    n_components = projection.matrices.shape[2]
-    for band, columns in enumerate(projection.columns):
-        kept = projection.kept[projection.kept // n_components == band] % n_components
-        yield start + columns, projection.matrices[band][:, kept]
-
-
-def _packed(bands: Sequence[tuple[Ints, Floats]]) -> tuple[Ints, Floats, list[Ints]]:
-    """The columns and matrices of tiles with bands on their diagonals, and the bands' outputs.
-
-    The largest band comes first, and each goes into the first tile that has room.
-    """
-    shapes = np.array([matrix.shape for _, matrix in bands])
-    room = np.maximum(shapes.max(axis=0), _LEAST_TILE)
-    used, places = np.zeros_like(shapes), {}
-    columns, matrices = np.zeros((len(bands), room[0]), np.intp), np.zeros((len(bands), *room))
-    for band in np.argsort(-(shapes / room).max(axis=1)):
-        tile = np.argmax((used + shapes[band] <= room).all(axis=1))
-        inputs, outputs = map(slice, used[tile], used[tile] + shapes[band])
-        columns[tile, inputs], matrices[tile, inputs, outputs] = bands[band]
-        places[band] = tile * room[1] + np.r_[outputs]
-        used[tile] += shapes[band]
-    filled = used.any(axis=1)
-    return columns[filled], matrices[filled], [places[band] for band in range(len(bands))]
