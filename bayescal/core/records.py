@@ -201,3 +201,8 @@ def digest(root: Any) -> str:
         return done[id(data)]
 
     return text(to_record(root, repr))
+
+
+def secret_generator(data: np.ndarray) -> np.random.Generator:
+    """Repeatable only by someone who has the data. Known mixing weights could be undone."""
+    return np.random.default_rng(int(digest({"export": data}), 16))

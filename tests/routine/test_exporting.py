@@ -184,6 +184,20 @@ def test_no_anchor_is_near_one_calibration_spectrum():
     assert np.abs(weights).max() < 0.6 and (np.count_nonzero(weights, axis=1) == 8).all()
 
 
+def test_an_adapted_models_anchors_cannot_be_unmixed_with_the_weights_for_other_data():
+    from bayescal.routine.adapting.shape import Shape
+
+    def mixes(anchors):
+        return Shape((), None, None, anchors, 1.0, np.eye(30)).anonymous().anchors
+
+    secret = np.random.default_rng(1).normal(0, 0.1, (30, 60))
+    # Spectra this close have the same neighbours, which is the most that a reader could guess.
+    guess = secret + np.random.default_rng(2).normal(0, 1e-9, secret.shape)
+    own, guessed = (mixes(rows) @ np.linalg.pinv(rows) for rows in (secret, guess))
+    assert closest_match([np.linalg.lstsq(own, mixes(secret))[0]], secret.copy()) > 0.99
+    assert closest_match([np.linalg.lstsq(guessed, mixes(secret))[0]], secret.copy()) < 0.8
+
+
 def test_anchors_are_chosen_as_by_trying_each_in_turn():
     from bayescal.routine.exporting.distilling import most_useful
 

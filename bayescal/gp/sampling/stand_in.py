@@ -60,7 +60,7 @@ class StandIn(NamedTuple):
     top: float
     #: How many of the centres, which come first, are not far below that.
     high: int
-    #: How far from the nearest of those it is trusted, and the unit of ``x``, in standard deviations.
+    #: How far from the nearest of those it is trusted, and the unit of ``x``, in sds.
     reach: float
     width: float
 

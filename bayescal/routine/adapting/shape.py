@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 import scipy
 
-from bayescal.core.records import stored
+from bayescal.core.records import secret_generator, stored
 from bayescal.core.spectra import Axis, Floats
 from bayescal.models.auto.views import View
 
@@ -87,8 +87,8 @@ class Shape:
 
     def anonymous(self) -> Self:
         """Nearly the same function on anchors that are random mixes of neighbouring ones."""
-        rng, anchors = np.random.default_rng(0), self.anchors
-        near = np.argsort(-rbf(anchors, anchors), axis=1)[:, :_MIXED]
+        rng, anchors = secret_generator(self.anchors), self.anchors
+        near = rng.permutation(np.argsort(-rbf(anchors, anchors), axis=1)[:, :_MIXED])
         mixes = np.einsum(
             "ij,ijk->ik", rng.dirichlet(np.full(near.shape[1], 2), len(near)), anchors[near]
         )

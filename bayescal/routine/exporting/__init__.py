@@ -6,11 +6,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bayescal.core import records
 from bayescal.core.file_kinds import Kind
 from bayescal.core.files import PathLike, check_output, write_bytes
+from bayescal.core.records import secret_generator
 from bayescal.models.exported import Exported
 from bayescal.models.model import Model
 from bayescal.routine.exporting.anonymous import anonymous_predictor
@@ -86,6 +84,4 @@ def kind_for(path: PathLike) -> Kind:
 
 
 def _exported(model: Any) -> Exported:
-    # Who knew the seed would know the anchors' mixing weights. This one takes the data to know.
-    seed = int(records.digest({"export": model.samples_.spectra}), 16)
-    return Exported(model, *anonymous_predictor(model, np.random.default_rng(seed)))
+    return Exported(model, *anonymous_predictor(model, secret_generator(model.samples_.spectra)))
