@@ -241,7 +241,7 @@ def listing(items: Sequence[Any] | NDArray[Any], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit} more"
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
+def counted(number: int | np.integer, noun: str, plural: str = "") -> str:
     """A number with its noun, for a message: "1 row", "1,200 rows"."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

@@ -12,12 +12,13 @@ from sklearn.base import clone
 
 from bayescal.core.results import Result, result_tree
 from bayescal.core.samples import MIN_SAMPLES
+from bayescal.core.spectra import counted
 from bayescal.evaluation import metrics
 from bayescal.evaluation.comparison import named
 from bayescal.evaluation.labels import labelled
 from bayescal.evaluation.resampling import CI_PROB, Resampler, Split
 from bayescal.evaluation.scored import Columns, Scored, pairs_of, stack_columns
-from bayescal.evaluation.verdict import counted, curve_verdict, percent, splits_verdict
+from bayescal.evaluation.verdict import curve_verdict, percent, splits_verdict
 from bayescal.models.gpr import GPR
 
 _SMALLEST_SIZE, _N_SIZES = 20, 6

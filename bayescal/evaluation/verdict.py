@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
+from bayescal.core.spectra import counted
 from bayescal.evaluation.metrics import ratio
 from bayescal.evaluation.paired import MIN_FOR_HALVES
 
@@ -182,10 +183,6 @@ def amount(value: float, units: str | None) -> str:
 
 def percent(share: float) -> str:
     return f"{100 * share:g}%"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def in_words(names: list[str], last: str = "and") -> str:

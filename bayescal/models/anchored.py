@@ -186,4 +186,4 @@ class AnchoredRegression:
 
 
 def _dot(a: Floats, b: Floats) -> Floats:
-    return np.vecdot(a, b, keepdims=True)
+    return np.vecdot(a, b, keepdims=True)  # type: ignore[call-overload]

@@ -44,7 +44,7 @@ class StandardNormal:
     def __call__(self, values: Floats) -> Floats:
         mean = np.mean(values, axis=1, keepdims=True)
         centred, root = values - mean, np.sqrt(values.shape[1] - 1)
-        size = np.sqrt(np.vecdot(centred, centred, keepdims=True))
+        size = np.sqrt(np.vecdot(centred, centred, keepdims=True))  # type: ignore[call-overload]
         centred *= root / np.where(size > _FLAT * root * np.abs(mean), size, np.inf)
         return centred
 

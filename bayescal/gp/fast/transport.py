@@ -68,7 +68,7 @@ class Transport:
         """Draws of ``u``, and their statistics, in which ``lp`` is the density of ``u``."""
         density = partial(_on_scores, *self._target.arrays, *self._map)
         # nutpie takes its first scales from the gradient at the start, and a fixed step needs 1.
-        starts = rng.choice([-1.0, 1.0], (100, len(self._map[1])))
+        starts = rng.choice(np.array([-1.0, 1.0]), (100, len(self._map[1])))
         w, statistics = run_chains(density, starts, replace(settings, step_size=_STEP_SIZE), rng)
         u = self.to_u(w)
         return u, statistics | {"lp": self._target.function(u)[0]}
