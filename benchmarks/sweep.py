@@ -1,6 +1,6 @@
 """Seconds for the public functions and the commands, on small, usual and large simulated sets.
 
-python benchmarks/sweep.py [python] [commands] [ROWSxCHANNELS ...]
+python benchmarks/sweep.py [python] [own] [commands] [ROWSxCHANNELS ...]
 """
 
 import logging
@@ -9,9 +9,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from harness import seconds
 
@@ -34,6 +36,10 @@ COMMANDS = {
     "predict": "predict model.nc new.csv -o out.csv",
     "validate": "validate model.nc new.csv -o validation.html",
     "export": "export model.nc -o exported.onnx",
+    "fit --report": "fit old.csv -t nitrogen -o reported.nc --report calibration.html",
+    "decide": "decide model.nc new.csv --lower 3",
+    "monitor": "monitor model.nc new.csv -t nitrogen",
+    "adapt": "adapt model.nc checks.csv --unlabeled new.csv -o adapted.nc",
 }
 
 type Works = Iterator[tuple[str, Callable[[], object]]]
@@ -67,6 +73,8 @@ def in_python(old, new, folder: Path) -> Works:
     yield "select", lambda: bc.select(auto, new, 10)
     yield "update", lambda: bc.update(auto, checks, "nitrogen")
     yield "export", lambda: bc.export(auto, folder / "exported.nc")
+    yield "export, again as ONNX", lambda: bc.export(folder / "exported.nc", folder / "out.onnx")
+    yield "calibration_page", lambda: bc.report.calibration_page(auto).write(folder / "page.html")
     table = auto.predictive(new)
     yield "write_predictions", lambda: bc.write_predictions(table, folder / "out.xlsx")
     yield "PLSR: fit with unlabeled", lambda: MODELS["PLSR"]().fit(old, "nitrogen", unlabeled=new)
@@ -79,6 +87,31 @@ def in_python(old, new, folder: Path) -> Works:
     plt.close("all")
 
 
+def build(X):
+    import pymc as pm
+
+    shape = pm.gp.cov.Matern52(X.shape[1], pm.LogNormal("length_scale", 0, 2))
+    gp = pm.gp.Marginal(cov_func=pm.LogNormal("signal_sd", 1, 2) ** 2 * shape)
+    return gp, pm.LogNormal("noise_sd", -2, 1.5)
+
+
+def own_models(old, new, folder: Path) -> Works:
+    """By NUTS, but for ``CustomGP``, which is exact, on thousands of samples."""
+    k, y, rows = bc.kernels, old.nitrogen.values, np.arange(len(old))
+    old = old.assign_coords(cup=("sample_id", rows % 2 == 0), heat=("sample_id", np.sin(rows)))
+    limit, gp = np.quantile(y, 0.3), partial(bc.GPR, preprocess=STEPS, random_state=0)
+    limits = np.array([f"<{limit}" if value < limit else value for value in y], dtype=object)
+    yield "GPR, two kernels", lambda: gp(kernel=k.RBF() + k.Linear()).fit(old, y)
+    yield "GPR, two covariates", lambda: gp(covariates=["cup", "heat"]).fit(old, y)
+    yield "GPR, five groups", lambda: gp().fit(old, y, groups=rows % 5)
+    yield "GPR, Student's t", lambda: gp(noise="student_t").fit(old, y)
+    yield "GPR, censored", lambda: gp().fit(old, limits)
+    yield "AutoGPR, Student's t", lambda: bc.AutoGPR(noise="student_t").fit(old, y)
+    yield "AutoGPR, censored", lambda: bc.AutoGPR().fit(old, limits)
+    inference = "nuts" if len(old) < 1000 else "map"
+    yield "CustomGP", lambda: bc.CustomGP(build, preprocess=STEPS, inference=inference).fit(old, y)
+
+
 def as_commands(old, new, folder: Path) -> Works:
     run = partial(subprocess.run, cwd=folder, check=True, capture_output=True)
     for name, line in COMMANDS.items():
@@ -89,17 +122,21 @@ def measure(shape: str, interfaces: list[Callable[..., Works]]) -> dict[str, flo
     rows, channels = map(int, shape.split("x"))
     sets = [bc.datasets.simulate(rows, channels, random_state=seed).spectra for seed in (11, 12)]
     with tempfile.TemporaryDirectory() as folder:
-        for name, X in zip(("old", "new"), sets, strict=True):
+        for name, X in zip(("old", "new", "checks"), [*sets, sets[1][:10]], strict=True):
             table = pd.concat([X.nitrogen.to_series(), X.to_pandas()], axis=1)
             table.to_csv(Path(folder, f"{name}.csv"), float_format="%.6f")
-        return {n: seconds(work) for each in interfaces for n, work in each(*sets, Path(folder))}
+        times = {}
+        for name, work in chain(*(each(*sets, Path(folder)) for each in interfaces)):
+            times[name] = seconds(work)
+            print(f"{shape}, {name}: {times[name]:.2f} s", file=sys.stderr, flush=True)
+        return times
 
 
 if __name__ == "__main__":
     logging.getLogger("bayescal").setLevel(logging.ERROR)
-    known = {"python": in_python, "commands": as_commands}
+    known = {"python": in_python, "own": own_models, "commands": as_commands}
     chosen = [known[word] for word in sys.argv[1:] if word in known] or list(known.values())
-    measure("40x30", [in_python])
+    measure("40x30", [each for each in chosen if each is not as_commands])
     shapes = [word for word in sys.argv[1:] if word not in known] or SHAPES
     times = pd.DataFrame({shape: measure(shape, chosen) for shape in shapes})
     print(times.to_string(float_format=lambda time: f"{time:.{2 if time < 1 else 1}f}"))
