@@ -107,7 +107,7 @@ def test_no_command_overwrites_its_input(folder, capsys, line):
 def test_the_name_of_several_targets_lists_their_files(folder, capsys):
     (folder / "model.nc").rename("model.nitrogen.nc")
     assert main(["monitor", "model.nc", "new.csv"]) == 1
-    assert "one for each target: model.nitrogen.nc" in capsys.readouterr().err
+    assert "one file for each target: model.nitrogen.nc" in capsys.readouterr().err
 
 
 def test_ids_that_do_not_pair_leave_no_file(folder, capsys):
