@@ -186,7 +186,7 @@ def unchanged(_):
             },
         }
 
-    table = by_task(ORDINARY, measure)
+    table = by_task(ORDINARY, measure, seeds=range(10))
     show("Where nothing changed", table, "{:.3g}")
     print(f"Cost {geometric(table.cost):.3f}; means:", table.mean().round(1).to_dict())
 

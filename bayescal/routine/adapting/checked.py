@@ -180,10 +180,11 @@ class Checked(Adjusted):
                 f"{listing(named, 20)}. Look for a typo or a mixed-up sample."
             )
         spread = checks.references[~self.slips].std(ddof=1)
-        if self.rmsecv_ > 0.97 * spread > 2 * self.base.rmsecv_:
+        error = rmsep(self._errors(self.left_out.moments()[0])[~self.slips])
+        if error > 0.97 * spread > 2 * self.base.rmsecv_:
             notes.append(
                 "The model predicts the check samples no better than their mean does: its error is "
-                f"{self.rmsecv_:.3g}, and their standard deviation is {spread:.3g}. Check that the "
+                f"{error:.3g}, and their standard deviation is {spread:.3g}. Check that the "
                 f"references are {checks.target} and belong to these spectra. If they do, the new "
                 "conditions need a calibration of their own."
             )
@@ -193,10 +194,12 @@ class Checked(Adjusted):
         if self.left_out is None:
             return []
         errors = self.errors_.isel({SAMPLE: ~self.slips})
+        limits = self.checks is not None and self.checks.censoring is not None
         return [
             f"Error on the check samples: {rmsep(errors.before.values):.3g} before, and "
-            f"{self.rmsecv_:.3g} after (each left out in turn). Under the old conditions it was "
-            f"{self.base.rmsecv_:.3g}."
+            f"{rmsep(errors.after.values):.3g} after (each left out in turn"
+            f"{', and none for an estimate beyond a limit' if limits else ''}). Under the old "
+            f"conditions it was {self.base.rmsecv_:.3g}."
         ]
 
 

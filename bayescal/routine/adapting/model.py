@@ -242,7 +242,7 @@ class Adapted(Checked):
             f"The scatter that no correction can remove is {found['noise_ratio']:.1f} times the "
             "calibration's error.",
         ]
-        if found["error_after"] > found["error_before"]:
+        if rmsep(self.errors_.after.values[~self.slips]) > found["error_before"]:
             lines.append(
                 "Adapting has not lowered the error of these check samples, which is more scatter "
                 "than bias. The intervals now allow for it. To lower it, have a few dozen samples "
