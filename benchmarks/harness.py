@@ -27,7 +27,8 @@ def released() -> Path:
         ["git", "archive", "-o", archive, _RELEASE_0_1, "bayescal"], cwd=TODAY, check=True
     )
     shutil.unpack_archive(archive, folder)
-    python(folder, "-m", "compileall", "-q", folder)
+    # Both as an installer leaves them, even where Python is told to write no bytecode.
+    python(folder, "-m", "compileall", "-q", folder, TODAY / "bayescal")
     return folder
 
 
