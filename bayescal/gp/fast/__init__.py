@@ -1,1 +1,1 @@
-"""The fast path, for a GP of one length scale and Gaussian noise: Chebyshev interpolation."""
+"""The fast path, for a GP of one length scale and Gaussian noise: a table of its likelihood."""
