@@ -129,6 +129,10 @@ def pooled(task, seed):
     return model, new[:n_first], new[n_first:]
 
 
+def large_enough(tasks):
+    return [task for task in tasks if len(pooled(task, 0)[1]) >= LEFT]
+
+
 def curve(tasks):
     def measure(task, seed):
         model, first, rest = pooled(task, seed)
@@ -144,7 +148,7 @@ def curve(tasks):
         found |= {"selected": own["rmsep"], "coverage selected": own["coverage"]}
         return found | {"rmsep 0": scores(model, rest)["rmsep"]}
 
-    table = by_task(tasks, measure)
+    table = by_task(large_enough(tasks), measure)
     errors = table[[*(f"rmsep {n}" for n in (0, *SIZES)), "selected"]].div(
         table["rmsep 10"], axis=0
     )
@@ -164,7 +168,7 @@ def fresh(tasks):
         }
         return errors | {"adapted": scores(adapted, rest)["rmsep"]}
 
-    table = by_task(tasks, measure, seeds=[0])
+    table = by_task(large_enough(tasks), measure, seeds=[0])
     table = table[list(map(str, FRESH_SIZES))].div(table.adapted, axis=0)
     show("A fresh calibration's RMSEP over that of adapting with ten", table, "{:.2f}")
     show("Geometric means", table.apply(geometric).to_frame().T, "{:.2f}")
