@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,20 @@ from filelock import FileLock
 _OPTIONS = {"error_model": "numpy", "nogil": True}
 # Sums may be reordered, so that loops use the processor's vectors. Infinities keep their meaning.
 _REORDERING = {"reassoc", "contract", "arcp"}
+_FOLDER = Path(__file__).parent
+
+
+@cache
+def _digest(folder: Path) -> str:
+    """Of every file that has compiled code."""
+    sources = [path.read_bytes() for path in sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(b"".join(s for s in sources if b"gp.compiling" in s)).hexdigest()[:8]
 
 
 def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    # Numba names a cache by this, and checks only the function's own file. After an upgrade it
+    # would go on running the old code of what the function calls in other files.
+    function.__qualname__ = f"{function.__name__}_{_digest(_FOLDER)}"
     try:
         return decorator(cache=True)(function)
     except RuntimeError:  # no folder can be written to

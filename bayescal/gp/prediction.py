@@ -62,17 +62,18 @@ class Posterior:
         self.process, self.theta = process, theta
         # Each conditional is a matrix, and with heavy tails it is many components.
         most = 64 if process.noise.df == np.inf else 24
+        # A small set has a wide posterior, and its matrices cost little.
+        most *= 1 + (len(process) <= 100)
         limit = int(np.clip(4e7 / len(process.anchors) ** 2, 12, most))
         self.rows, self.weights = matching_low_moments(theta, limit)
 
     @staticmethod
     def of(process: GaussianProcess, theta: Floats) -> Posterior:
         """By the fast path, where the model allows it."""
-        from bayescal.gp.fast.interpolation import InterpolatedPosterior
-        from bayescal.gp.fast.separable import is_separable
+        from bayescal.gp.fast.interpolation import InterpolatedPosterior, suits_a_grid
 
         theta = np.atleast_2d(theta)
-        fast = len(theta) > 1 and is_separable(process)
+        fast = len(theta) > 1 and suits_a_grid(process, theta)
         return (InterpolatedPosterior if fast else Posterior)(process, theta)
 
     @property

@@ -22,7 +22,7 @@ CASES = {
         {"kernel": "matern32"},
         {"groups": GROUPS, "reference_sd": LABORATORY_SD},
     ),
-    "bands": ({"bands": 3, "chains": 2, "tune": 150, "draws": 50}, {}),
+    "bands": ({"bands": 3, "chains": 2, "tune": 150, "draws": 150}, {}),
 }
 
 
@@ -77,7 +77,7 @@ def test_predictions_equal_a_loop_over_draws(case):
     sd = np.sqrt((sds**2).mean(axis=0) + means.var(axis=0))
     result = model.predictive(new, ci_prob=0.9)
     np.testing.assert_allclose(model.predict(new), result.estimate, rtol=1e-9)
-    slack = 10 if model.bands else 1  # off the fast path, 64 draws stand in for all
+    slack = 10 if model.bands else 1  # off the fast path, 128 draws stand in for all
     assert np.abs((result.estimate.values - means.mean(axis=0)) / sd).max() < 1e-3 * slack
     np.testing.assert_allclose(result.sd, sd, rtol=1e-3 * slack)
     for limit, probability in ((result.lower, 0.05), (result.upper, 0.95)):

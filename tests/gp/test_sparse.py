@@ -26,7 +26,9 @@ def test_nuts_used_the_density_of_marginal_approx(extras):
     draws = draws_of(model)[::200]
     expected = [logp({f"{k}_log__": np.log(v) for k, v in draw.items()}) for draw in draws]
     used = model.idata_["sample_stats"]["lp"].values.ravel()[::200]
-    np.testing.assert_allclose(used, expected, atol=0.01)
+    # Uneven noise is sampled on a stand-in, which is allowed more error than a table.
+    uneven = np.ndim(extras.get("reference_sd")) > 0
+    np.testing.assert_allclose(used, expected, atol=0.05 if uneven else 0.01)
 
 
 def test_predictions_are_marginal_approx_conditionals():

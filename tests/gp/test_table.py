@@ -76,3 +76,10 @@ def test_transported_draws_have_the_quantiles_of_the_prior_weighted_by_the_likel
     for level, bounds in zip(levels, np.quantile(model.trace_.points, levels, axis=0), strict=True):
         error = np.sqrt(level * (1 - level) * (1 / 2000 + weights @ weights))
         np.testing.assert_allclose(weights @ (theta < bounds), level, atol=3 * error)
+
+
+def test_uneven_laboratory_errors_and_no_signal_take_few_factorisations():
+    X, y = hard("no signal", 300)
+    sds = y.std() * np.linspace(0.03, 0.1, 300)
+    model = bc.GPR(random_state=0).fit(X, y, reference_sd=sds)
+    assert model.converged_ and len(model.regression_.conditionals) <= 80

@@ -95,7 +95,7 @@ def _best_signal(
     constants: Floats, scaling: Floats, table: Floats, sizes: Floats, u: Floats
 ) -> tuple[float, Floats, Floats]:
     """The log ``signal_sd`` that suits the ratios in ``u`` best, its slopes, and the look-up."""
-    shape = np.full(len(sizes), constants[4])
+    shape = np.empty(len(sizes))
     shape[0], shape[1] = u[0], np.log(np.exp(2.0 * u[2]) + constants[3])
     if len(u) == 4:
         shape[2] = 2.0 * (u[3] + u[2]) - shape[1]
@@ -129,7 +129,7 @@ def log_density(
     gradient[:] = 0.0
     if not np.abs(u).max() < FAR:
         return -np.inf
-    n, laboratory, level_variance, floor, _, sheared = constants
+    n, laboratory, level_variance, floor, sheared = constants
     z, size, n_axes, signal_slopes = u.copy(), len(u), len(sizes), u
     found = scaling
     if sheared:
@@ -142,12 +142,10 @@ def log_density(
 
     # As Separable.coordinates, and then as solvers.trend.log_likelihood.
     signal, unknown = squares[1], squares[2] + floor * squares[1]
-    total, uneven, shape = unknown + laboratory, n_axes == size, np.empty(n_axes)
+    total, shape = unknown + laboratory, np.empty(n_axes)
     shape[0], shape[1] = 0.5 * np.log(squares[0]), np.log(total / signal)
     if size == 4:
         shape[2] = np.log(squares[3] / total)
-    if uneven:
-        shape[-1] = np.log(laboratory / unknown)
     if laboratory or not sheared:  # otherwise the shear has looked up this very shape
         found = _look_up(table, sizes, scaling, shape)
     misfit, own = np.exp(found[0, 1]) / signal, np.exp(found[0, 3])
@@ -165,7 +163,7 @@ def log_density(
     by_total = by_shape[1]
     if size == 4:
         gradient[3], by_total = 2.0 * by_shape[2], by_total - by_shape[2]
-    by_unknown = 2.0 * (by_total / total - (by_shape[-1] / unknown if uneven else 0.0))
+    by_unknown = 2.0 * by_total / total
     gradient[0], gradient[2] = by_shape[0], by_unknown * squares[2]
     gradient[1] = misfit - (n - 1.0) - share - 2.0 * by_shape[1] + by_unknown * floor * signal
     for k in range(size):

@@ -12,7 +12,7 @@ from bayescal.core.records import stored
 from bayescal.core.spectra import Floats, Ints
 from bayescal.gp.cubature import matching_moments
 from bayescal.gp.fast.grid import Grid, along_ridge
-from bayescal.gp.fast.separable import Separable
+from bayescal.gp.fast.separable import Separable, is_separable
 from bayescal.gp.pairs import Pairs
 from bayescal.gp.prediction import Moments, Posterior, joined
 from bayescal.gp.process import GaussianProcess
@@ -22,6 +22,8 @@ from bayescal.gp.solvers.base import Factorisation
 _TOLERANCE = 2e-3
 _MAX_REFINEMENTS = 2
 _MAX_SIZE = 40
+# The most factorisations, for a set of this size or more. A smaller set can afford more.
+_MAX_SLICES, _SMALL_SET = 80, 300
 _MAX_DEGREE = 26
 _CHECKED_BLOCKS = 2
 # Up to this many kernel values, the overhead of a call for each length scale would dominate.
@@ -141,6 +143,14 @@ class InterpolatedPosterior(Posterior):
     def release(self, **changes: Any) -> None:
         super().release(**changes)
         del self._model
+
+
+def suits_a_grid(process: GaussianProcess, theta: Floats) -> bool:
+    """Not if uneven noise and a wide posterior would take too many factorisations."""
+    if not is_separable(process):
+        return False
+    model, most = Separable(process), _MAX_SLICES * max(_SMALL_SET / len(process), 1.0) ** 2
+    return len(_grid_around(model, model.coordinates(theta)).slices(model)) <= most
 
 
 def _grid_around(model: Separable, coordinates: Floats) -> Grid:

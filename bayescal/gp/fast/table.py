@@ -23,7 +23,7 @@ from bayescal.gp.solution import NOISE_FLOOR
 TOLERANCE = 0.003
 _REACH_IN_SD = 6.5
 _ROUGH_DRAWS = 1500
-# Between nodes, in the log of the noise, and in the log ratio or logit share that may follow it.
+# Between nodes, in the log of the noise, and in the groups' log ratio that may follow it.
 _NOISE_STEP, _RATIO_STEP = 0.5, 0.8
 
 
@@ -74,7 +74,7 @@ class TableDensity:
     def __init__(self, model: Separable, grid: EvenGrid, priors: Floats, sheared: bool) -> None:
         process, sizes = model.process, np.array(grid.sizes, dtype=float)
         scalars = [len(process), process.noise.mean_laboratory, process.level_sd**2, NOISE_FLOOR]
-        constants = np.array([*scalars, (grid.low[-1] + grid.high[-1]) / 2, sheared])
+        constants = np.array([*scalars, sheared])
         flat = np.moveaxis(_tabulate(model, grid), 0, -1).flatten()
         self._table, self._sheared = (constants, np.vstack(grid.scaling), flat, sizes), sheared
         self.arrays = priors, *self._table

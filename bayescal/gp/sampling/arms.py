@@ -1,7 +1,8 @@
 """Rough draws from every arm of a posterior.
 
-Any of several kernels on the spectrum may explain the references while the others fade. Each such
-choice is a narrow arm, which a sampler that starts in another seldom finds.
+Any of several kernels on the spectrum may explain the references while the others fade, and a rough
+function may take the place of the noise. Each such choice is a narrow arm, which a sampler that
+starts in another seldom finds.
 """
 
 from __future__ import annotations
@@ -33,30 +34,33 @@ def rough_draws(modes: list[Optimum], least_information: float, rng: np.random.G
 
 
 def other_arms(process: GaussianProcess, mode: Optimum) -> list[Optimum]:
-    """For each term, the best ``z`` at which it has no rival."""
+    """For each term, the best ``z`` at which it has no rival; and the best with little noise."""
     covariance, density = process.covariance, process.prior_density
     rivals: list[Any] = [
         process.layout[signal]
         for signal, term in covariance.terms.items()
         if any(not isinstance(covariance.factors[index].kernel.on, str) for index in term)
     ]
-    if len(rivals) < 2:
-        return []
     # The priors' modes, on a grid about the posterior's.
     grid = mode.point + np.linspace(-10.0, 10.0, 81)[:, None]
     usual = grid[np.nan_to_num(density.log_density_of_z(grid), nan=-np.inf).argmax(axis=0)]
     low = np.minimum(usual.diagonal(), mode.point) - _FADED
+    searches = []
+    for own in rivals if len(rivals) > 1 else []:
+        start = mode.point.copy()
+        start[own] = mode.point[rivals].max()
+        searches.append((start, [other for other in rivals if other != own]))
+    if process.noise.gaussian:
+        searches.append((mode.point, [process.layout["noise_sd"]]))
     posterior, arms = posterior_of_z(process), []
-    for own in rivals:
-        held = np.isin(np.arange(len(low)), rivals)
-        held[own] = False
+    for start, faded in searches:
+        held = np.isin(np.arange(len(low)), faded)
 
         def prior(z: Floats, held: np.ndarray = held) -> Floats:
             return np.where(held, -0.5 * ((z - low) / _HELD) ** 2, density.log_density_of_z(z))
 
-        start = np.where(held, low, mode.point)
-        start[own] = mode.point[rivals].max()
-        point = find_mode_of_z(process, _TOLERANCE, density.theta(start)[0], prior).point
+        first = density.theta(np.where(held, low, start))[0]
+        point = find_mode_of_z(process, _TOLERANCE, first, prior).point
         there = posterior(point)
         if there.value > mode.value - _HOPELESS:
             arms.append(Optimum(point, there.value, there.information, True))

@@ -72,7 +72,7 @@ class Learner:
         self._known.append(Evaluations(*(part[sound] for part in new)))
         self._z = np.vstack([self._z, z[sound]])
         known = Evaluations(*map(np.concatenate, zip(*self._known, strict=True)))
-        self._stand_in = stand_in.fit(self.target.mixing, known)
+        self._stand_in = stand_in.fit(self.target.mixing, known, self.target.slope_error)
         posterior = known.values + self._log_prior(self._z)
         self._best = self._z[posterior >= np.median(posterior)]
         return np.where(sound, new.values + self._log_prior(z), -np.inf)

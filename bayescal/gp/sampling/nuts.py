@@ -20,11 +20,13 @@ def sample(
 ) -> Trace:
     mode = find_mode_of_z(process, 1e-2 if process.inducing is None else 0.3, start)
     model = Separable(process)
-    # A table of four axes is slower than a stand-in.
-    separable = is_separable(process) and not (model.grouped and model.uneven)
     priors = prior_table(process.prior_density, mode.point)
-    if separable:
-        return sample_on_table(model, priors, rough_draws([mode], 0.1, rng)[1:], settings, rng)
+    # Uneven noise would need a factorisation for each length scale at each noise level.
+    if is_separable(process) and not model.uneven:
+        trace = sample_on_table(model, priors, rough_draws([mode], 0.1, rng)[1:], settings, rng)
+        # Under a prior with limits, the table has no way between a posterior's arms.
+        if not trace.faults or process.prior_density.unlimited:
+            return trace
     # The table needs none of their compiled code.
     from bayescal.gp.sampling import general, target
 

@@ -130,7 +130,7 @@ def _knees(features: Floats, curvatures: Floats, trust: Floats) -> Floats:
     return knees
 
 
-def fit(mixing: Floats, known: Evaluations) -> StandIn:
+def fit(mixing: Floats, known: Evaluations, slope_error: float = 0.0) -> StandIn:
     known = Evaluations(*(part[np.argsort(-known.values)] for part in known))
     back, top = np.linalg.pinv(mixing), known.values.max()
     features, informations = known.theta @ mixing.T, back.T @ known.informations @ back
@@ -151,7 +151,8 @@ def fit(mixing: Floats, known: Evaluations) -> StandIn:
     values = -_COMPRESSION * np.arcsinh(drop / _COMPRESSION)
     observed = np.column_stack([values, np.linalg.solve(metric, slopes.T).T])
     doubt = _DOUBT + _DOUBT_BELOW * (drop / (size + 10.0)) ** 2
-    quadratic, weights = _hermite(x, observed, np.outer(doubt, [1.0, *[width] * size]))
+    doubts = np.column_stack([doubt, *[width * (doubt + slope_error)] * size])
+    quadratic, weights = _hermite(x, observed, doubts)
     gaps = np.partition(cdist(x, x), 1, axis=1)[trust >= min(0.5, np.median(trust)), 1] * width
     # A low point that extended the reach would let a false peak grow beside it.
     high = max(int(np.sum(drop < 2.0 * (size + 5.0))), min(size + 2, len(drop)))

@@ -15,7 +15,7 @@ from bayescal.gp.sampling.stand_in import feature_mixing
 from bayescal.gp.solution import Derivatives
 from bayescal.gp.solvers.stack import Stacks
 
-_SWEEPS_PER_VALUE = 6
+_SWEEPS_PER_VALUE, _CAPPED_SLOPE_ERROR = 6, 0.25
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Target:
     cost: float
     #: The sd of an error in the log likelihood that is not worth correcting.
     negligible: float = 0.08
+    #: How far the gradient may be from that of the values, for each sd of the posterior.
+    slope_error: float = 0.0
 
 
 def of_process(process: GaussianProcess) -> Target:
@@ -45,5 +47,7 @@ def of_process(process: GaussianProcess) -> Target:
         solutions = (process.solve(at, likelihood.sites) for at in progress(theta, "Checking"))
         return np.array([each.log_likelihood for each in solutions])
 
-    # Expectation propagation is itself an approximation.
-    return Target(*shared, values, _SWEEPS_PER_VALUE * (0.5 + 4.0 * work), 0.2)
+    # Expectation propagation is itself an approximation. Its gradient assumes that every site has
+    # settled, which an outlier's capped one has not.
+    slope_error = _CAPPED_SLOPE_ERROR if process.noise.df < np.inf else 0.0
+    return Target(*shared, values, _SWEEPS_PER_VALUE * (0.5 + 4.0 * work), 0.2, slope_error)

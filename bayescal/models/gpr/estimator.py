@@ -300,7 +300,9 @@ class GPR(Calibration):
                 out_of_fold = out_of_fold.widened((1.0 - process.noise.scale) * unknown)
             posterior.release(features=Pretreated(self.preprocess_, samples.spectra))
         if not self.converged_:
+            # A study makes many fits, so the warning says which this was.
             message = description.convergence(self.trace_, process.noise)
+            message += f" (GPR of {samples.target} on {len(samples)} samples)"
             warnings.warn(message, ConvergenceWarning, stacklevel=6)
         return posterior, out_of_fold
 
