@@ -1,7 +1,5 @@
 """Bayesian calibration of near-infrared spectra."""
 
-from __future__ import annotations
-
 from bayescal.core.caches import provide_caches
 from bayescal.core.lazy import on_first_use
 

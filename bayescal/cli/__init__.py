@@ -6,8 +6,6 @@ command is imported, and it imports NumPy and the rest inside ``run``, so that h
 A command reports bad input by raising ``ValueError``, and may return another ``Status``.
 """
 
-from __future__ import annotations
-
 import argparse
 import gc
 import io
@@ -109,11 +107,12 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         prog="bayescal",
         description="Bayesian calibration of near-infrared spectra.",
         epilog="Run 'bayescal COMMAND --help' for a command's options.",
+        suggest_on_error=True,
     )
     parser.add_argument("--version", action="version", version=f"bayescal {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary)
+        command = commands.add_parser(name, help=summary, suggest_on_error=True)
         if name == chosen:
             module = import_module(f"{__name__}.{name}")
             command.description = module.__doc__

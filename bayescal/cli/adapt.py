@@ -4,8 +4,6 @@ Give all the new spectra. Those with a reference are the check samples (at least
 and the rest show how the spectra have changed. Run it again on the result as more values come.
 """
 
-from __future__ import annotations
-
 import argparse
 
 import bayescal as bc

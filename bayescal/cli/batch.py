@@ -1,7 +1,5 @@
 """Work through a batch in which some files or spectra may be bad, and account for each of them."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Calibrate fat on the Tecator meat spectra, and test the result on held-out samples."""
 
-from __future__ import annotations
-
 import argparse
 import shlex
 from pathlib import Path

@@ -4,8 +4,6 @@ The ending of the output's name gives its form: .nc for bayescal, .onnx for an i
 LIMS, and .csv or .xlsx for the coefficients of PLSR or PCR.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 Such a fit writes ``meat.fat.nc`` and ``meat.protein.nc``, and a small ``meat.nc`` that lists them.
 """
 
-from __future__ import annotations
-
 import glob
 import json
 import re

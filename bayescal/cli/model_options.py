@@ -1,7 +1,5 @@
 """Models and preprocessing by the names that the command line gives them."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from functools import reduce

@@ -1,7 +1,5 @@
 """Predict block after block with several models, and remember what deserves a warning."""
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import dataclass, field, replace
 from functools import cached_property

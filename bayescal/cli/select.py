@@ -3,8 +3,6 @@
 Without a model file, it picks the first samples for a new calibration.
 """
 
-from __future__ import annotations
-
 import argparse
 from functools import partial
 from pathlib import Path

@@ -3,8 +3,6 @@
 A sample that the model already has is not added again, but a new value for it replaces the old.
 """
 
-from __future__ import annotations
-
 import argparse
 
 import bayescal as bc

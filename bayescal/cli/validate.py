@@ -4,8 +4,6 @@ Several models, or the name that a fit of several targets was given, make one re
 spectrum or file is left out, and the report names it.
 """
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Do a command's independent tasks side by side, one on each core."""
 
-from __future__ import annotations
-
 import argparse
 import multiprocessing
 import signal

@@ -1,7 +1,5 @@
 """Bring new spectra onto a model's axis and quantity, or refuse them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Axis, Floats, Ints, listing

@@ -1,7 +1,5 @@
 """Give the libraries somewhere to keep their caches, for an account with no writable home."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import shutil

@@ -1,7 +1,5 @@
 """References that a laboratory reports only as below or above a limit, such as ``<0.1``."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray

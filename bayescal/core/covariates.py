@@ -1,7 +1,5 @@
 """Take the columns that describe each row, such as temperature or product, apart from spectra."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

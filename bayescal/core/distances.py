@@ -4,8 +4,6 @@ Kernels are returned less one. NIR length scales are many times the distances be
 so the kernel itself is 1 to several digits, and the information is in the rest.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -1,7 +1,5 @@
 """The predictive distribution that every model returns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Tell from its contents what kind of file something is, so that no other kind replaces it."""
 
-from __future__ import annotations
-
 import gzip
 import mmap
 import re

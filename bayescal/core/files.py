@@ -1,7 +1,5 @@
 """Write a file so that a failure never damages the one that was there, and read ours back."""
 
-from __future__ import annotations
-
 import errno
 import os
 import shutil
@@ -82,7 +80,7 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
 
 def write_bytes(path: PathLike, contents: bytes | memoryview) -> None:
     """Write a whole file through :func:`atomic_path`."""
-    # Python 3.12 crashes if a traceback holds a view of a BytesIO when both are collected.
+    # Python prints a BufferError if a traceback holds a view of a BytesIO when both are collected.
     contents = bytes(contents)
     with atomic_path(path) as draft:
         draft.write_bytes(contents)

@@ -1,7 +1,5 @@
 """Cross-validation folds over physical samples."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Ints

@@ -1,7 +1,5 @@
 """What a regression sees of some rows: their features, and the columns that describe them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

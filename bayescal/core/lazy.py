@@ -1,7 +1,5 @@
 """Names that a package imports on first use, so that a command starts at once."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any

@@ -1,7 +1,5 @@
 """Match the names that people type, whatever their case and spacing."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """Pair labelled values with the rows of a table of spectra."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray

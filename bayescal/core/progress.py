@@ -1,7 +1,5 @@
 """Progress bars, which appear only once work has lasted long enough to need one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

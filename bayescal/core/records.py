@@ -4,8 +4,6 @@ A record is a dict with a ``tag`` and named fields. Tags and field names are the
 classes and attributes are not, and may be renamed so long as their declaration follows.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import hashlib
 import inspect

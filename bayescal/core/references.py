@@ -1,7 +1,5 @@
 """The rows of a table that have a reference, and which of them are one sample."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Codes 0, 1, ... that say which rows go together, and exact copies among rows."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import scipy

@@ -1,7 +1,5 @@
 """The scale on which a model sees the references, and the way back from it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

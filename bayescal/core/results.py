@@ -8,8 +8,6 @@ The tree itself says how it prints, so a saved one prints the same when it is re
 - ``x_lower`` and ``x_upper``, or ``x_se``, are shown in the column of ``x``.
 """
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Mapping
 from html import escape

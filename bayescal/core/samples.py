@@ -1,7 +1,5 @@
 """From the rows that a user gives to one observation for each physical sample."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

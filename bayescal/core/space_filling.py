@@ -1,7 +1,5 @@
 """Kennard and Stone's selection of the most different points, and Snee's duplex."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

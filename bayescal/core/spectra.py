@@ -4,8 +4,6 @@ Spectra are ``spectra(sample_id, wavelength)``. The axis unit, where known, is
 ``wavelength.attrs["units"]`` and the measured quantity is ``spectra.attrs["quantity"]``.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -70,7 +68,7 @@ def _numeric(labels: Any) -> Floats | None:
         return None  # pandas' default labels are positions, not wavelengths
     try:
         return np.asarray(labels, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 

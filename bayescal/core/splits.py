@@ -1,7 +1,5 @@
 """Calibration and validation sets that keep each sample whole."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

@@ -3,8 +3,6 @@
 A model would take the ids and the laboratory values for channels, and seem to predict perfectly.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

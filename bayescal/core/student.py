@@ -1,7 +1,5 @@
 """Quantiles of Student's t. Importing SciPy's would add a quarter to the time of a prediction."""
 
-from __future__ import annotations
-
 import math
 from functools import cache, lru_cache
 from statistics import NormalDist

@@ -1,7 +1,5 @@
 """Change what belongs to the whole process, such as BLAS's threads, safely from many threads."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Callable

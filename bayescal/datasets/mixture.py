@@ -1,7 +1,5 @@
 """The linear mixture model with drift, X = YS + 1dᵀ + E."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

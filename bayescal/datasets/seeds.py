@@ -1,7 +1,5 @@
 """Simulated transmission spectra of single seeds."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 

@@ -1,7 +1,5 @@
 """The Tecator meat spectra."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import xarray as xr

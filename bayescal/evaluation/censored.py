@@ -1,7 +1,5 @@
 """Stand in for references that are only limits, so that their errors can be summarised."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

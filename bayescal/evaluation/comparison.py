@@ -1,7 +1,5 @@
 """Compare models on the same samples."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from typing import Any

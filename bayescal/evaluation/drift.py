@@ -1,7 +1,5 @@
 """How drift changes what unlabeled spectra are worth, on simulated mixtures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

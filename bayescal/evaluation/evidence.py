@@ -1,7 +1,5 @@
 """The samples on which models are compared, and what makes that comparison less than fair."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any

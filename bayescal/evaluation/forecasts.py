@@ -1,7 +1,5 @@
 """What each kind of model says about the validation samples."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any

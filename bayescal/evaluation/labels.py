@@ -1,7 +1,5 @@
 """The headings and units of the columns of comparisons and studies."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

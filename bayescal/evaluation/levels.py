@@ -1,7 +1,5 @@
 """The parts into which a column breaks results down."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -3,8 +3,6 @@
 An error is predicted − reference. Samples run along the last axis.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.polynomial import Polynomial
 

@@ -3,8 +3,6 @@
 Each argument holds one value for each physical sample, along its last axis.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Seeded splits of one data set, and fits on them that give the same result on any worker."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral

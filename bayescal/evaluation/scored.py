@@ -4,8 +4,6 @@ Every physical sample has the same weight, however often it was scanned. Errors 
 scans, and intervals count samples, so that replicate scans add no false evidence.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Score predictions sample by sample, against references that may be only limits."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import special, stats
 

@@ -1,7 +1,5 @@
 """The three studies of Cui and Fearn, on any data and any models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any

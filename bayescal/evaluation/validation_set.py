@@ -1,7 +1,5 @@
 """Spectra with references, checked for scoring: which rows count, and which are one sample."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """What a comparison found, in plain words."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

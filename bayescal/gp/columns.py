@@ -1,7 +1,5 @@
 """Features, covariates and labels as one matrix of numbers, which is what kernels act on."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self

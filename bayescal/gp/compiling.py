@@ -1,7 +1,5 @@
 """Numba's decorators, as the package uses them."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Callable

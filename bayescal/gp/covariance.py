@@ -1,7 +1,5 @@
 """A kernel set on its columns: its parameters' names, its matrix and that matrix's gradient."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Stand in for thousands of draws with a few dozen weighted ones."""
 
-from __future__ import annotations
-
 from itertools import combinations_with_replacement, islice
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The GP as a PyMC model. This is its definition; the rest of the package evaluates it faster."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -5,8 +5,6 @@ the degrees of freedom. Among thirty samples that can outweigh the signal. Divid
 prior by the same factor only moves its median, and leaves the posterior of the other samples.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.gp.priors import Prior

@@ -1,7 +1,5 @@
 """From a GP with its data to its parameters, by the method that is asked for."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats, Ints

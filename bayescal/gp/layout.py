@@ -1,7 +1,5 @@
 """Where each named parameter lies in ``theta``, the vector of their logs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Any
 

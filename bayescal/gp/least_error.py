@@ -1,7 +1,5 @@
 """The parameters of least cross-validated error, as Cui and Fearn (2017) tune the GP."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 

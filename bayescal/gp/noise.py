@@ -1,7 +1,5 @@
 """What lies between the function and a reference: laboratory error, heavy tails and limits."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self

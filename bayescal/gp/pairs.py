@@ -3,8 +3,6 @@
 The values use only the array API, so that a kernel can be traced to another array library.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Choose the inducing inputs of a sparse GP."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -1,7 +1,5 @@
 """Predictions and leave-out terms, averaged over the draws of the parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property

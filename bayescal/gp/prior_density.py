@@ -4,8 +4,6 @@
 the logit of its place between two limits. For most priors it is ``theta`` itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """References that the priors alone would give."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.inputs import Inputs

@@ -1,7 +1,5 @@
 """Priors as plain data, and their defaults."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from numbers import Real
 

@@ -1,7 +1,5 @@
 """A GP model with its data: a kernel, noise, priors, and the solver that suits its size."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A prior as a PyMC variable, and as that variable's limits, density and draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from inspect import signature

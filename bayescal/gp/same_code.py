@@ -1,7 +1,5 @@
 """The one covariance function that the definition needs and PyMC lacks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pymc as pm

@@ -1,7 +1,5 @@
 """Point estimates of the parameters: the evidence maximum and the posterior mode."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 

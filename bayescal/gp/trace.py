@@ -1,7 +1,5 @@
 """The hyperparameters that a fit found, and whether they can be trusted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Read many files as one set of spectra: named after their files, and on one axis and scale."""
 
-from __future__ import annotations
-
 import statistics
 import warnings
 from collections.abc import Callable, Iterator

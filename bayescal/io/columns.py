@@ -1,7 +1,5 @@
 """Find a Dataset's columns by the names that people type, and choose rows by their values."""
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Open an image cube, to read it a slab at a time."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Turn a file's bytes into text."""
 
-from __future__ import annotations
-
 import locale
 import re
 import warnings

@@ -1,7 +1,5 @@
 """The table of formats: how each is recognised, and what reads it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What the labels in a file say: wavelengths, units, quantities and the names of id columns."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence

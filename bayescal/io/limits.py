@@ -1,7 +1,5 @@
 """Size limits, far above real use, which turn a runaway file into a quick refusal."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 MIB = 1 << 20

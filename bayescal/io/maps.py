@@ -1,7 +1,5 @@
 """Write the maps of an image cube, a slab at a time."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """Spectra and image cubes in netCDF files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Numbers as people type them: decimal commas, grouped digits and words for 'missing'."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

@@ -1,7 +1,5 @@
 """The reader's options, and the errors that every format shares."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The files that a path, a folder, a pattern or a list stands for."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re

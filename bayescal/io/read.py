@@ -1,7 +1,5 @@
 """Read spectra from one file or many."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any

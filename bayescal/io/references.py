@@ -1,7 +1,5 @@
 """Join a table of laboratory values to spectra."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """A result, such as a validation, as JSON for another program to read."""
 
-from __future__ import annotations
-
 import json
 from typing import Any
 

@@ -4,8 +4,6 @@ What the file says about each decides. Where it says nothing and they are plainl
 where it offers several results, the user chooses with ``block=``.
 """
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import defaultdict

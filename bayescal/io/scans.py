@@ -1,7 +1,5 @@
 """What every format's reader returns, and how that becomes a Dataset."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence

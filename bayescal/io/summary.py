@@ -1,7 +1,5 @@
 """Say in words what a Dataset of spectra holds."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import xarray as xr

@@ -1,7 +1,5 @@
 """Write predictions and other tables as CSV, Excel or JSON."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import json

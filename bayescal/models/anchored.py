@@ -4,8 +4,6 @@ Between the embedding and the result, every array is (..., row, column), and a n
 is a column. So the same code serves several stand-ins whose arrays are stacked.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple

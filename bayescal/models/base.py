@@ -1,7 +1,5 @@
 """The base class of the estimators, which turn samples into a predictor."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Apply a function of spectra in blocks: to tables, image cubes, masked and Dask arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -6,8 +6,6 @@ it helped to build than a new spectrum does.
 What runs at prediction uses only the array API, and nothing in place, so that it can be traced.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Self
 

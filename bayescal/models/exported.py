@@ -1,7 +1,5 @@
 """A model that predicts, and holds no calibration data."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """The model file: the fit's ArviZ groups, its options, its predictor and its calibration data."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from pathlib import Path
 from typing import Any

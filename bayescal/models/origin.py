@@ -1,7 +1,5 @@
 """Which model this is: its fingerprint, when and by what it was made, and from which other."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime

@@ -1,7 +1,5 @@
 """Predictions as labelled tables: one row for each spectrum, or one for each sample."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

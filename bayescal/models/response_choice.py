@@ -5,8 +5,6 @@ the GP carries its trend on below zero, and does worse than putting in half the 
 square-root scale it cannot do that, but that scale also bends a calibration that was straight.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

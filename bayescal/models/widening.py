@@ -3,8 +3,6 @@
 A refit has one noise level, which its many old samples decide. A few new ones cannot change it.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

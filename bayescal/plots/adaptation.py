@@ -1,7 +1,5 @@
 """A plot of what a correction or an adaptation did to its check samples."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """Plots of a calibration's own samples, from :func:`bayescal.routine.diagnostics.diagnose`."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """Predictive checks: do the references fall where the models' distributions say that they will?"""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Plots of a comparison's result."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 import xarray as xr

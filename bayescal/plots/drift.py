@@ -1,7 +1,5 @@
 """The drift study: where unlabeled spectra help, where they hurt, and why."""
 
-from __future__ import annotations
-
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter

@@ -1,7 +1,5 @@
 """Plots of a PLSR or PCR model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

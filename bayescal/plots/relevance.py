@@ -1,7 +1,5 @@
 """What an AutoGPR's predictions rest on."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes

@@ -1,7 +1,5 @@
 """Plots of validations, decisions, monitoring, transfers and selections."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Spectra, and the references that go with them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

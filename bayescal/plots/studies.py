@@ -1,7 +1,5 @@
 """Plots of the studies' results."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes

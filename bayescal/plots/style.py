@@ -1,7 +1,5 @@
 """The look that all plots share. It is set on each Axes, so the user's rcParams stay theirs."""
 
-from __future__ import annotations
-
 import re
 import textwrap
 from typing import Any

@@ -1,7 +1,5 @@
 """Reflectance or transmittance to absorbance."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Linear maps in which each output channel depends on a few neighbouring input channels."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """What every preprocessing step shares, and a sequence of steps fitted inside a model."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Steps that change the axis: choosing a range, and resampling."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Savitzky-Golay smoothing and derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache

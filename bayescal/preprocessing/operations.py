@@ -4,8 +4,6 @@ These are all that an exported model keeps of its pretreatment. They can be trac
 they do not import scikit-learn.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Corrections for baseline and path length: SNV, detrending, MSC and EMSC."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A linear filter that discounts the directions in which scans of one sample disagree."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

@@ -1,7 +1,5 @@
 """The page of a calibration: how it was made, and what its cross-validation says of each sample."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import xarray as xr

@@ -1,7 +1,5 @@
 """The page of a comparison: its verdict first, then the tables and figures."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any

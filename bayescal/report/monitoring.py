@@ -1,7 +1,5 @@
 """The page of a calibration's control charts."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import xarray as xr

@@ -1,7 +1,5 @@
 """One HTML page that needs no other file, built block by block. All text is escaped."""
 
-from __future__ import annotations
-
 import base64
 import io
 import re

@@ -1,7 +1,5 @@
 """What the pages share: which model they are about, and their tables of samples."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from datetime import UTC, datetime
 

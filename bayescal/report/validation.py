@@ -1,7 +1,5 @@
 """The page of a validation, which is made to be printed and signed."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Models that are made from a fitted one without refitting it."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from typing import Any, Self

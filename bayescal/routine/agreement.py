@@ -1,7 +1,5 @@
 """How predictions agree with references, and the classical tests of that agreement."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

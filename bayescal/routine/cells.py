@@ -1,7 +1,5 @@
 """Sealed check cells: one material that is scanned again and again, and charted against itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

@@ -1,7 +1,5 @@
 """The arithmetic of control charts: rules for errors, and a moving average for spectra."""
 
-from __future__ import annotations
-
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special

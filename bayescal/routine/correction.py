@@ -1,7 +1,5 @@
 """Correct a calibration's bias and slope from check samples."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import asdict, dataclass
 from typing import Any, Self

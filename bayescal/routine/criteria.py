@@ -1,7 +1,5 @@
 """The tests of a validation, each with its limits and its finding in words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

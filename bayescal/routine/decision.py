@@ -1,7 +1,5 @@
 """The probability that a sample meets a specification."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

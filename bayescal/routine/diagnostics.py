@@ -1,7 +1,5 @@
 """What a calibration's own cross-validation says of each of its samples."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 

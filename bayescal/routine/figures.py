@@ -1,7 +1,5 @@
 """The figures of a validation as tables: of all the samples, of parts, and by a column."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the routine functions take: a fitted model, and spectra as that model sees them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Find the spectra of a pool that are faulty, as opposed to merely new."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -1,7 +1,5 @@
 """Watch a calibration in use: the errors of check samples, and drift in the spectra alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

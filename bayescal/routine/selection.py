@@ -1,7 +1,5 @@
 """Choose the spectra whose laboratory values would teach a calibration most."""
 
-from __future__ import annotations
-
 from numbers import Integral
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Times of measurement, from numbers or from dates as people write them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Add new reference values to a fitted calibration, or replace some of its own."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

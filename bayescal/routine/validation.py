@@ -1,7 +1,5 @@
 """Test a calibration on independent samples."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

@@ -4,8 +4,6 @@ A variable takes milliseconds to write or open, whatever its size. So the many a
 records, such as an ensemble's members, lie end to end in one variable for each type of number.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -4,8 +4,6 @@ The table itself shows which. Where ids name samples, rows with one id agree in 
 and spectra far more often than other rows do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

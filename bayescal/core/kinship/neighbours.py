@@ -1,7 +1,5 @@
 """Each spectrum's nearest others, in coordinates in which samples differ and scans hardly do."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Put the evidence of marks, ids, references and spectra together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ Scans form a cluster: there is a step from the distances between them to the dis
 row, whatever its reference. Samples that merely share a reference show no such step.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.kinship.neighbours import Neighbours, View

@@ -1,7 +1,5 @@
 """Rows that follow a drifting material so closely that each nearly repeats its neighbours."""
 
-from __future__ import annotations
-
 import numpy as np
 import scipy
 

@@ -1,7 +1,5 @@
 """The evidence on some rows, and the links between rows that it gives."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -3,8 +3,6 @@
 They are told from rounded references by comparing equal references with the next different ones.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.kinship.table import NO_LINKS, Links, Table, successive

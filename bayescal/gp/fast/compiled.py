@@ -1,7 +1,5 @@
 """A separable GP's log posterior and its gradient, looked up in a table. Compiled by Numba."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -1,7 +1,5 @@
 """Grids over the shape coordinates, on which everything about the GP is smooth."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 

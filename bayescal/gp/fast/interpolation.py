@@ -1,7 +1,5 @@
 """Predictions that are computed on a small grid around the draws, and interpolated from there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """A sparse GP's likelihood for a search, from few passes over the data."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -1,7 +1,5 @@
 """NUTS on a table, until the table and the diagnostics both hold."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

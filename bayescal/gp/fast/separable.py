@@ -5,8 +5,6 @@ and Z the groups' indicators. Everything is then a smooth function of at most fo
 coordinates: log ℓ, log λ, log ρ/λ, and the logit of the laboratory's share of the noise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The likelihood as a table of splines, which NUTS evaluates in microseconds, and its checks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

@@ -6,8 +6,6 @@ NUTS follows the normal's gradient, and weighs each point by the true density wi
 transformation's Jacobian. So the cells decide only how quickly it mixes, and not what it samples.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What every kernel is, and their sums and products (Rasmussen and Williams, section 4.2.4)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real

@@ -1,7 +1,5 @@
 """The kernel that a name stands for, and the terms that covariates get by default."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The dot product kernel (Rasmussen and Williams, section 4.2.2)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from bayescal.core.records import stored

@@ -1,7 +1,5 @@
 """The kernel that gives each label an offset of its own."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from bayescal.core.records import stored

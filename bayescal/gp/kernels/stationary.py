@@ -1,7 +1,5 @@
 """Kernels that depend on the distance alone (Rasmussen and Williams, section 4.2.1)."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

@@ -5,8 +5,6 @@ function may take the place of the noise. Each such choice is a narrow arm, whic
 starts in another seldom finds.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

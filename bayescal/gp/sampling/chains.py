@@ -1,7 +1,5 @@
 """One run of nutpie's NUTS on a log density."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -7,8 +7,6 @@ the density p exactly, however poor the mixture is. So every draw may be in anot
 Warp-U transformation of Wang, Jones and Meng (2022), Statistical Science 37, 90-107.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """The priors as tables, for the compiled densities that NUTS calls. A fit compiles nothing."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

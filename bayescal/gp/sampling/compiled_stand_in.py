@@ -3,8 +3,6 @@
 ``stand_in.StandIn`` and ``charts.Charts`` say what the arguments are.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

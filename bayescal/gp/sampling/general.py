@@ -3,8 +3,6 @@
 The draws are resampled by their importance weights, which removes the stand-in's error.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

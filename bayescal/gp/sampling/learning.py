@@ -1,7 +1,5 @@
 """Refit a stand-in to exact results at its own draws, until it predicts them well."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Sample the parameters by NUTS, on the quickest form of the likelihood that the model allows."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -8,8 +8,6 @@ Three changes of scale make the likelihood nearly quadratic first:
 - The likelihood falls exponentially at its edges, so the inverse sinh of its drop is fitted.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple

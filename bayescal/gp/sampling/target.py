@@ -1,7 +1,5 @@
 """What the sampler needs of a model whose likelihood is too slow for NUTS to call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

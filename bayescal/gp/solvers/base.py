@@ -1,7 +1,5 @@
 """What the exact and the sparse solver share. Equations are Rasmussen and Williams'."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

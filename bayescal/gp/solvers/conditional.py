@@ -1,7 +1,5 @@
 """The function given the data, at one setting of the kernel. It needs no training data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The exact GP (Rasmussen and Williams, algorithm 2.1)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property, partial
 

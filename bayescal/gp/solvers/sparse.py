@@ -4,8 +4,6 @@ B is replaced by ΦΦᵀ, of low rank, and the bound subtracts the variance that
 and the groups' offsets are inducing variables too, so nothing of them is missed.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -151,7 +149,7 @@ class _Sparse(Factorisation):
         for rows in folds:
             blocks = np.array_split(rows, len(rows) // 1024 + 1)
             own = solver.moments(self.sites, blocks)
-            others = Moments(*map(operator.sub, self.moments, own))
+            others = Moments(*map(operator.sub, self.moments, own, strict=True))
             conditional = _Sparse(solver, self.sites, self.scales, others).conditional
             for block in blocks:
                 codes = None if groups is None else groups[block]

@@ -1,7 +1,5 @@
 """The exact GP at many ``theta`` at once, for work that each draw needs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress

@@ -6,8 +6,6 @@ normal, and g, whose covariance B is small, is zero there. With the level β and
 the basis functions are H = [1, w, group indicators], and the coefficient of 1 is β + r a.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -4,8 +4,6 @@ SciPy's own wrappers of LAPACK hold the GIL, so these call the functions that it
 A matrix is the upper triangle of a C array, which LAPACK sees as a lower one.
 """
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Sequence
 from functools import cache, cached_property

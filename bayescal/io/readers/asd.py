@@ -1,7 +1,5 @@
 """ASD files of every version: a header, the spectrum, and from version 2 its white reference."""
 
-from __future__ import annotations
-
 import struct
 from pathlib import Path
 

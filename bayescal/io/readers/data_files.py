@@ -1,7 +1,5 @@
 """What R, NumPy and pandas save: .rds, .rda, .npy, .npz and Parquet. None of it runs code."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial

@@ -1,7 +1,5 @@
 """ENVI image cubes and spectral libraries: a text header beside a file of bare numbers."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

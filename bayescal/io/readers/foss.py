@@ -1,7 +1,5 @@
 """FOSS WinISI .CAL and .NIR files: two headers, then a record of fixed size for each sample."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

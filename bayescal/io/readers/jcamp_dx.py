@@ -1,7 +1,5 @@
 """JCAMP-DX files, of one block or many, with their constituents."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

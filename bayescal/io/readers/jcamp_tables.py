@@ -5,8 +5,6 @@ signs alone (PAC), with a letter for the sign and first digit (SQZ), as differen
 before (DIF), and as a count of repeats (DUP). A line may mix them.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """MATLAB files: plain matrices, structures, and Eigenvector's DataSet objects."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from pathlib import Path

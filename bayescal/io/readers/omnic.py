@@ -1,7 +1,5 @@
 """Thermo OMNIC files."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from bayescal.io.labels import described_by

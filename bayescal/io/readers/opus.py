@@ -1,7 +1,5 @@
 """Bruker OPUS files, which hold a spectrum in several blocks, from raw to processed."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

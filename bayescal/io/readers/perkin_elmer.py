@@ -1,7 +1,5 @@
 """PerkinElmer .sp files: a title, then blocks that each begin with their code and size."""
 
-from __future__ import annotations
-
 import struct
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Thermo Galactic (GRAMS) SPC files, with the new header or the old one of LabCalc."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from pathlib import Path

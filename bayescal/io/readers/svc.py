@@ -1,7 +1,5 @@
 """Spectra Vista and GER .sig files: wavelength, two radiances, and percent reflectance."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Find the spectra, their axis and their columns among named arrays, as MATLAB and R save them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Refuse a header whose wavelengths are mistyped, rather than read a spectrum without them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 

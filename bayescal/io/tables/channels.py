@@ -1,7 +1,5 @@
 """Find which of a row of headers are the channels of a spectrum."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass

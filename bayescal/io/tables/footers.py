@@ -1,7 +1,5 @@
 """The end of a table: totals and remarks that are not samples, and a file that was cut off."""
 
-from __future__ import annotations
-
 import re
 import statistics
 import warnings

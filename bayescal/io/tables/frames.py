@@ -1,7 +1,5 @@
 """Data frames as grids, so that their columns get the roles that they would have in a CSV file."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A table's cells, whether they come from text, a sheet or a data frame."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Read a table with one spectrum in each column, or one spectrum as x, y lines."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import chain, takewhile
 

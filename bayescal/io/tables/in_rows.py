@@ -1,7 +1,5 @@
 """Read a table with one spectrum on each row, a block of rows at a time."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import chain, compress

@@ -1,7 +1,5 @@
 """Find the table of spectra in a grid, and which way round it is."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Read the next file of x, y lines in a folder as the one before it was read."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """BUCHI ProxiMate tables, whose rows state their axis as polynomials in the pixel number."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Text files as grids. pyarrow parses stretches of regular lines, and csv all the others."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import csv

@@ -1,7 +1,5 @@
 """The rows above spectra in columns: their ids, their units, and whatever else describes them."""
 
-from __future__ import annotations
-
 import re
 
 from bayescal.io.labels import is_bare_label, names_axis, names_id

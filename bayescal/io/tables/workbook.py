@@ -1,7 +1,5 @@
 """The sheets of a workbook as grids."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What ``print`` says of a fitted AutoGPR."""
 
-from __future__ import annotations
-
 import re
 
 import xarray as xr

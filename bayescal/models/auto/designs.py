@@ -3,8 +3,6 @@
 docs/autogpr.md gives the reason for each constant, and what each candidate adds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """The weighted members of an AutoGPR, as the regression of a predictor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -4,8 +4,6 @@ Its data are errors on samples that had no say in their own estimate. So its pos
 of a member whose metric was learned from the same samples, can be taken at its word.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """From samples to an ensemble, and to estimates of each sample that it had no say in."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A GP of many samples whose variance comes from some of them."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 from bayescal.core.inputs import Inputs

@@ -1,7 +1,5 @@
 """Learn a candidate member: the relevance of each piece of its metric, at the posterior mode."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self

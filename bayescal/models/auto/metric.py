@@ -1,7 +1,5 @@
 """A distance between spectra, as the linear map of their views that makes it Euclidean."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

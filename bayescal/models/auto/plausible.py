@@ -1,7 +1,5 @@
 """What the references themselves say about the next one, whatever its spectrum."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

@@ -1,7 +1,5 @@
 """The pretreatments that AutoGPR chooses among, with windows that suit the axis."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 

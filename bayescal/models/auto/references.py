@@ -1,7 +1,5 @@
 """How far to trust each reference: which are wrong, and how noisy the others are."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self

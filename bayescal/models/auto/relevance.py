@@ -1,7 +1,5 @@
 """Which pretreatments and wavelengths carry the prediction."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 

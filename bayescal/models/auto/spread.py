@@ -1,7 +1,5 @@
 """How wide the errors are: Student's t, with a scale that varies from spectrum to spectrum."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The pool of the members, from their estimates for samples that they left out."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

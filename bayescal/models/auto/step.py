@@ -1,7 +1,5 @@
 """A learned metric as a preprocessing step, so that a member can be shown as a GPR."""
 
-from __future__ import annotations
-
 from typing import Self
 
 from bayescal.core.records import stored

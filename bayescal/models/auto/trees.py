@@ -1,7 +1,5 @@
 """An AutoGPR as ArviZ groups."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

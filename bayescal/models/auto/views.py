@@ -1,7 +1,5 @@
 """A pretreatment as a fitted AutoGPR applies it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache

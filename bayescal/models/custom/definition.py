@@ -1,7 +1,5 @@
 """Call the user's ``build``, check what it returns, and complete it as a PyMC model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

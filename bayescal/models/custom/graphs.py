@@ -1,7 +1,5 @@
 """The user's model as NumPy functions of its parameters, on PyMC's unconstrained scale."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property

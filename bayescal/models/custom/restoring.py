@@ -1,7 +1,5 @@
 """Give a loaded model its ``build``, and check that this is the one that it was fitted with."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path

@@ -4,8 +4,6 @@ A GP's time goes into a few large arrays, for which NumPy is nearly as quick as 
 compiling takes longer than a whole fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any

@@ -1,7 +1,5 @@
 """The whole model in a few lines, for ``print``."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rows that share one laboratory value, and so its error."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.inputs import Inputs

@@ -1,7 +1,5 @@
 """A GP fit as ArviZ groups."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What the baselines share: whose cross-validated errors count, and the intervals from them."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

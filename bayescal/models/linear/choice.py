@@ -1,7 +1,5 @@
 """A cross-validated factor model with its number of factors chosen."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Partial least-squares and principal component regression."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from bayescal.core.records import stored

@@ -1,7 +1,5 @@
 """Regression on nested factors, the form that PLSR, PCR and their variants all take."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

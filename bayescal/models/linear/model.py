@@ -1,7 +1,5 @@
 """What PLSR and PCR share: choosing the number of factors, intervals and labelled results."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 

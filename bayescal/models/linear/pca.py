@@ -1,7 +1,5 @@
 """Principal components, and regression on them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -5,8 +5,6 @@ factors and needs the spectra only through products with XᵀX. Stacking the fol
 matrix-vector products into a few matrix products.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

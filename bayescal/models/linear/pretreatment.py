@@ -1,7 +1,5 @@
 """Choose a pretreatment by the cross-validated error of PLSR."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from typing import Any

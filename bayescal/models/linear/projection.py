@@ -8,8 +8,6 @@ five published methods are three computations:
 - the sequential Kalman-filter PLSR and PCA-PLSR are PLSR on XPPᵀ.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The record that a model keeps of its unlabeled spectra."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A linear calibration with classical intervals, as the regression of a predictor."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

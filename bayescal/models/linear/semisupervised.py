@@ -1,7 +1,5 @@
 """Fit with unlabeled spectra, and decide whether that beats the labeled samples alone."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 

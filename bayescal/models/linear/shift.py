@@ -1,7 +1,5 @@
 """A permutation test of whether two blocks of spectra have the same mean."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.spectra import Floats

@@ -1,7 +1,5 @@
 """The labelled results of a factor model."""
 
-from __future__ import annotations
-
 import numpy as np
 import xarray as xr
 

@@ -1,7 +1,5 @@
 """Unlabeled spectra, read in blocks and reduced to their mean and scatter."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any

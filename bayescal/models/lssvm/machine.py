@@ -1,7 +1,5 @@
 """An LS-SVM solved at given γ and ℓ."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

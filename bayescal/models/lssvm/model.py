@@ -1,7 +1,5 @@
 """The least-squares support vector machine as a calibration model."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

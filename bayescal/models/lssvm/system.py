@@ -4,8 +4,6 @@ The system is [[0, 1ᵀ], [1, Ω + I/γ]] [b, α] = [0, y]. Write H for the bloc
 gives α = Hy. Leaving out the samples B gives them the residuals (H_BB)⁻¹ α_B.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

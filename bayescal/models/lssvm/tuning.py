@@ -1,7 +1,5 @@
 """Choose the LS-SVM's γ and ℓ: coupled simulated annealing, then a local search."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 

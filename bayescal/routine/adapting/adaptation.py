@@ -1,7 +1,5 @@
 """Adapt a model to new conditions from a few references, or from none."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What corrected and adapted models share: their error and their flags come from check samples."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Check samples: collecting them, and what the old model makes of them."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """The adaptation as a PyMC model, which defines what ``deviation.py`` computes quickly."""
 
-from __future__ import annotations
-
 import numpy as np
 import pymc as pm
 

@@ -8,8 +8,6 @@ importance sampling, together with any references that are only limits. ``defini
 the same model in PyMC.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any, Self

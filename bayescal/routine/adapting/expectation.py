@@ -1,7 +1,5 @@
 """What a calibration's own samples say of how it will fare under new conditions: the prior."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

@@ -4,8 +4,6 @@ Spectra alone cannot tell an instrument's offset from a real change of level, no
 from a real variation (Gujral et al. 2011). So these are candidates, which the references weigh.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Self
 

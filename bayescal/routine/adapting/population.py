@@ -1,7 +1,5 @@
 """Adapt to a second instrument with no references, from samples of the same population."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The prediction of a corrected or adapted model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

@@ -5,8 +5,6 @@ covariance is the posterior's of a plain GP fitted to them. That GP is the same 
 model, so that one with no posterior of its own adapts as well.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self

@@ -1,7 +1,5 @@
 """Find the check samples whose reference is a slip, such as a typo."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

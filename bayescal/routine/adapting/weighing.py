@@ -4,8 +4,6 @@ There is one for each move of the spectra. One more says that nothing has change
 the old model is of no use.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Hand a calibration over without the library that it was made from."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 from typing import Any

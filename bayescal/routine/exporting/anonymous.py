@@ -1,7 +1,5 @@
 """A model's predictor without its calibration data, refined until that loses little."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any

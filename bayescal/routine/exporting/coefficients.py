@@ -1,7 +1,5 @@
 """A linear model as a table that a spreadsheet or an instrument can use."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

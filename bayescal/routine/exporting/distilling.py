@@ -1,7 +1,5 @@
 """Fit a small stand-in to what a kernel model answers for made-up spectra."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache

@@ -3,8 +3,6 @@
 For one spectrum, ONNX Runtime spends longer in starting a small operation than in doing it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import groupby, product

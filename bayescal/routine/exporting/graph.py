@@ -1,7 +1,5 @@
 """An ONNX graph under construction, in which nothing is computed or stored twice."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """An exported model as an ONNX graph, from raw spectra to estimate, interval and flag."""
 
-from __future__ import annotations
-
 import json
 import operator
 from functools import reduce

@@ -1,7 +1,5 @@
 """The many small matrices of an ensemble's metrics, as one projection of a few equal tiles."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -58,7 +56,7 @@ def _packed(bands: Sequence[tuple[Ints, Floats]]) -> tuple[Ints, Floats, list[In
     columns, matrices = np.zeros((len(bands), room[0]), np.intp), np.zeros((len(bands), *room))
     for band in np.argsort(-(shapes / room).max(axis=1)):
         tile = np.argmax((used + shapes[band] <= room).all(axis=1))
-        inputs, outputs = map(slice, used[tile], used[tile] + shapes[band])
+        inputs, outputs = map(slice, used[tile], used[tile] + shapes[band], strict=True)
         columns[tile, inputs], matrices[tile, inputs, outputs] = bands[band]
         places[band] = tile * room[1] + np.r_[outputs]
         used[tile] += shapes[band]

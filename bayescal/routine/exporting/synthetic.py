@@ -1,7 +1,5 @@
 """Made-up spectra like a model's own, to be its anchors and to question it with."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -9,8 +9,6 @@ A product with a matrix of type ``float32`` is taken in that precision, which is
 It may not take the ``len`` of its rows, assign to a slice, or branch on values.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial, partialmethod
 from typing import Any

@@ -1,7 +1,5 @@
 """Maps from the spectra of one instrument to those of another, learnt from pairs of scans."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 

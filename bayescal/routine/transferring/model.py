@@ -1,7 +1,5 @@
 """A model for a second instrument, and the record of the transfer that made it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self

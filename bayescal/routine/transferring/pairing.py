@@ -1,7 +1,5 @@
 """Match the scans of two instruments, sample by sample."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Find the map from a second instrument that changes the predictions least."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@ That format named Python classes and their attributes. They are only strings her
 reads plain data and gives plain data.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Corrected and transferred models of format 1."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.records import Record

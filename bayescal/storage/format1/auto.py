@@ -1,7 +1,5 @@
 """AutoGPR of format 1: members by NUTS, with the same weights for every spectrum."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayescal.core.records import Record

@@ -1,7 +1,5 @@
 """PLSR, PCR and the LS-SVM of format 1."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from bayescal.core.records import Record

@@ -1,7 +1,5 @@
 """What every model of format 1 had: samples, steps, limits and an out-of-fold distribution."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any

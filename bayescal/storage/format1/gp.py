@@ -1,7 +1,5 @@
 """The GP of format 1."""
 
-from __future__ import annotations
-
 from bayescal.core.records import Record
 from bayescal.storage.format1 import common
 from bayescal.storage.format1.common import retagged
