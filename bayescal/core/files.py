@@ -71,8 +71,8 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
             raise
         raise OSError(
             error.errno,
-            f"There is no room to write {path} ({error.strerror}). Free some space, or choose "
-            "another folder. Any earlier file of that name is unchanged.",
+            f"There is no room to write {path} ({os.strerror(error.errno)}). Free some space, or "
+            "choose another folder. Any earlier file of that name is unchanged.",
         ) from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)

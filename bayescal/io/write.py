@@ -204,8 +204,10 @@ def _write_workbook(blocks: Iterable[pd.DataFrame], path: Path) -> None:
 def _fill_workbook(blocks: Iterable[pd.DataFrame], file: IO[bytes], scratch: Path) -> None:
     from xlsxwriter import Workbook
 
-    with Workbook(file, {"constant_memory": True, "tmpdir": scratch}) as workbook:
-        sheet, row = workbook.add_worksheet(), 0
+    workbook = Workbook(file, {"constant_memory": True, "tmpdir": scratch})
+    sheet, row = workbook.add_worksheet(), 0
+    # After a full disk, XlsxWriter leaves its file of rows open, to fail again at exit.
+    with sheet.row_data_fh, workbook:
         alert = workbook.add_format({"bg_color": "#FFC7CE", "font_color": "#9C0006"})
         sheet.freeze_panes(1, 1)
         for block in _like_the_first(blocks):

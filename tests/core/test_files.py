@@ -115,7 +115,7 @@ assert [main(command.split()) for command in {commands!r}] == [1] * {len(command
     done = subprocess.run([sys.executable, "-Bc", script], cwd=tmp_path, capture_output=True)
     lines = done.stderr.decode().splitlines()
     assert done.returncode == 0, lines
-    assert ["no room to write" in line for line in lines] == [True] * len(commands), lines
+    assert [line.count("no room to write") for line in lines] == [1] * len(commands), lines
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
