@@ -5,6 +5,7 @@ import numpy as np
 from bayescal.core.spectra import Floats, Ints
 from bayescal.core.threads import blas_threads_for
 from bayescal.gp import search
+from bayescal.gp.fast.separable import Separable, is_separable
 from bayescal.gp.least_error import minimise_leave_out_error
 from bayescal.gp.pivots import MAX_INDUCING, with_inducing
 from bayescal.gp.process import GaussianProcess
@@ -18,6 +19,8 @@ _LARGEST_CHECKED = 4000
 # With more inducing inputs than this share of the samples, the exact GP is as quick. The first
 # holds for a large set, and the second for one that has few more than ``MAX_INDUCING``.
 _MAX_INDUCING_SHARES = np.array([0.5, 0.7])
+# Off the fast path the time goes on gradients, and the sparse GP's are the dearer above this share.
+_MAX_SHARE_WITH_GRADIENTS = 0.28
 
 
 def made_sparse(
@@ -40,6 +43,8 @@ def cheapest_form(
     if len(process) > _LARGEST_CHECKED:
         return made_sparse(process, None, rng)
     most = int(np.clip(MAX_INDUCING + 1, *_MAX_INDUCING_SHARES * len(process)))
+    if not is_separable(process) or Separable(process).uneven:
+        most = int(_MAX_SHARE_WITH_GRADIENTS * len(process))
     sparse, theta = made_sparse(process, None, rng, most)
     return process if len(sparse.anchors) > most else sparse, theta
 

@@ -122,12 +122,20 @@ class Solution:
             return u
 
         gradient, by_variance, information = self.factorisation.gradient(directions)
-        by_unknown = by_variance @ shares if noise.gaussian else self._cavity[2].by_variance.sum()
+        by_unknown = by_variance @ shares if noise.gaussian else self._by_unknown(by_variance)
         gradient = gradient + unknown * by_unknown
         if process.group_codes is not None:
             squares = offsets**2 + trend.covariance[0, 0].diagonal()[2:]
             gradient[layout["group_sd"]] = np.sum(squares / values["group_sd"] ** 2 - 1.0)
         return Derivatives(self.log_likelihood, gradient, information)
+
+    def _by_unknown(self, by_site_variance: Floats) -> float:
+        """The sparse bound also changes with the sites' variances, which follow the noise."""
+        (mean, variance, tilted), sites, noise = self._cavity, self.sites, self.process.noise
+        total = variance + sites.variances
+        if_exact = ((sites.values - mean) ** 2 / total - 1.0) / (2.0 * total)
+        following = noise.shares * sites.variances / noise.variances(self.unknown)
+        return float(np.sum(tilted.by_variance + (by_site_variance - if_exact) * following))
 
     def leave_out(self, folds: Ints | None = None) -> tuple[Floats, Floats]:
         """The function's mean and variance at each input, given the other folds or samples."""

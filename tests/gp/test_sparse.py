@@ -94,3 +94,16 @@ def test_a_middling_set_gets_more_inducing_points_and_only_then_the_exact_gp(mon
         assert fits[frequency].rmsecv_ < 1.02 * exact.rmsecv_
     assert 20 < len(fits[0.7].process_.inducing) < 300
     assert fits[2.0].approximation_ == "exact"
+
+
+def test_with_limits_the_gradient_is_that_of_the_bound():
+    X, y = toy(200)
+    limit = np.quantile(y, 0.2)
+    reported = np.array([f"<{limit}" if value < limit else value for value in y], dtype=object)
+    model = bc.GPR(n_inducing=15, inference="map", response="identity").fit(X, reported)
+    process, theta = model.process_, model.trace_.points[0]
+    found = process.solve(theta).derivatives()
+    assert process.solve(theta).factorisation.spectrum.missed > 5
+    steps = 0.5 * np.linalg.cholesky(np.linalg.inv(found.information)).T
+    up, down = ([process.solve(at).log_likelihood for at in theta + s] for s in (steps, -steps))
+    np.testing.assert_allclose(2 * steps @ found.gradient, np.subtract(up, down), atol=0.15)

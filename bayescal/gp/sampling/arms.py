@@ -48,7 +48,7 @@ def other_arms(process: GaussianProcess, mode: Optimum) -> list[Optimum]:
         start = mode.point.copy()
         start[own] = mode.point[rivals].max()
         searches.append((start, [other for other in rivals if other != own]))
-    if process.noise.gaussian:
+    if process.noise.gaussian and process.inducing is None:  # a sparse GP cannot interpolate
         searches.append((mode.point, [process.layout["noise_sd"]]))
     posterior, arms = posterior_of_z(process), []
     for start, faded in searches:

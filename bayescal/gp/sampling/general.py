@@ -41,6 +41,8 @@ def sample_on_stand_in(
     """``rough`` are draws of ``z`` from an approximation of the posterior."""
     learner, effort = Learner(target, priors, rough, rng), Effort(settings, _MAX_STEPS_PER_DRAW)
     negligible = 0.0 if target.cost < _CHEAP else target.negligible
+    if learner.sparing:  # the check of the draws still follows, and learns from a failure
+        negligible = max(negligible, _TOLERABLE / 2)
     # With few parameters, a stand-in that needs no weights is the quicker way.
     unweighted = negligible and (rough.shape[1] <= 4 or target.cost > _DEAR)
     error = learner.explore(negligible if unweighted else _WEIGHABLE if negligible else _TOLERABLE)

@@ -22,6 +22,8 @@ _MAX_EQUATIONS, _MAX_EQUATIONS_IF_CHEAP = 5500, 3200
 _PROBING, _MOST_PROBES, _MOST_STEPS = 300.0, 1200, 3
 # An error so large is no worse for being larger, and a failed evaluation counts as this.
 _GROSS = 4.0
+# In milliseconds for each value.
+_VERY_DEAR = 30.0
 
 
 class Learner:
@@ -34,6 +36,10 @@ class Learner:
         size = rough.shape[1]
         self._plain = Charts.plain(size)
         self.batch = min(3 * size + 20, max(size + 10, _MAX_EQUATIONS // (3 * size + 3)))
+        #: Values are this dear only with many samples, whose posterior is near a normal.
+        self.sparing = target.cost > _VERY_DEAR
+        if self.sparing:
+            self.batch = min(self.batch, 2 * size + 10)
         # Pilot runs explore a flatter posterior, so that the stand-in is known beyond the draws.
         self._heat = 1.0 / (1.0 + 1.6 / np.sqrt(size))
         self._z, self._known, self._recent = rough[:0], list[Evaluations](), [rough]
@@ -138,9 +144,9 @@ class Learner:
         return error
 
     def explore(self, wanted: float) -> float:
-        """Learn until the error is this small: twice running, if few values can be afforded."""
+        """Learn until the error is this small: twice running, if the batches are of middling cost."""
         good, error = 0, np.inf
-        while not self.full and good < (1 if self._probes else 2):
+        while not self.full and good < (1 if self._probes or self.sparing else 2):
             z = self.run(_PILOT, self._heat, _PILOT_OFFERS)[0]
             enough = wanted if len(self._known) > 2 or not self._probes else 0.0
             error = self.study(z, self._heat, enough)
