@@ -9,6 +9,7 @@ import argparse
 import logging
 import sys
 import tempfile
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -81,7 +82,8 @@ def speed(folder: Path, _: Path | None) -> None:
         old("-m", "bayescal", "fit", "cal.csv", "-t", "y", "-o", "old.nc")
         bc.export(bc.export(fit(X), folder / "new.nc"), folder / "new.onnx")
         session = onnxruntime.InferenceSession(folder / "new.onnx")
-        ours = seconds(partial(session.run, None, {"spectra": X.values[:1]}), 500)
+        run = partial(session.run, None, {"spectra": X.values[:1]})
+        ours = min(timeit.repeat(run, number=20, repeat=5)) / 20  # as the peer is timed
         size = "{} × {}".format(*X.shape)
         peer = float(old("-c", _TIME_PREDICTIVE))
         report(f"One spectrum in ONNX Runtime, against 0.1's predictive, {size}", ours, peer, 10)
@@ -89,7 +91,7 @@ def speed(folder: Path, _: Path | None) -> None:
             partial(run, "-m", "bayescal", "predict", f"{stem}.nc", "one.csv", "-o", f"{stem}.csv")
             for run, stem in ((new, "new"), (old, "old"))
         ]
-        times = np.median([list(map(seconds, commands)) for _ in range(5)], axis=0)
+        times = np.median([list(map(seconds, commands)) for _ in range(11)], axis=0)
         report(f"bayescal predict with an exported file, against 0.1's, {size}", *times, 2)
 
 

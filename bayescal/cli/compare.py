@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -106,6 +107,7 @@ def run(args: argparse.Namespace) -> None:
         [(args.output, Kind.PAGE), (args.results, Kind.RESULT)], [args.data, args.validation], args
     )
 
+    from bayescal.core.threads import one_blas_thread
     from bayescal.evaluation.resampling import with_chosen_preprocessing
 
     if args.n_splits < 1:
@@ -122,12 +124,16 @@ def run(args: argparse.Namespace) -> None:
     if plan and own_split and validation is not None:
         notes.append("The repeated splits and the learning curve use the calibration rows only.")
 
-    # A worker fits AutoGPR and runs the first study. The second needs the sampler compiled here.
+    # A worker runs the first study, since the second needs the sampler compiled here. It fits
+    # AutoGPR too, unless on a small set that study is longer than all the rest.
     samples = _samples(templates, calibration, args)
-    apart = [name for name in templates if name == "AutoGPR" and len(templates) > 1]
+    has_time = not plan or len(samples) > 2 * _QUICK_CALIBRATION or n_jobs(args) > 2
+    apart = [name for name in templates if name == "AutoGPR" and len(templates) > 1 and has_time]
     tasks: list[Any] = [*(partial(_fitted, templates[name], samples) for name in apart), *plan[:1]]
     studies: dict[str, xr.DataTree] = {}
-    with started(tasks, int(n_jobs(args) > 1)) as from_worker:
+    # Idle BLAS threads spin, and would take the worker's core.
+    threads = nullcontext() if has_time else one_blas_thread
+    with started(tasks, int(n_jobs(args) > 1)) as from_worker, threads:
         here = {name: model for name, model in templates.items() if name not in apart}
         if steps is None and set(here) != {"AutoGPR"}:
             X, y, marks = _arguments(calibration, args)
