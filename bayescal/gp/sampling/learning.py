@@ -144,7 +144,7 @@ class Learner:
         return error
 
     def explore(self, wanted: float) -> float:
-        """Learn until the error is this small: twice running, if the batches are of middling cost."""
+        """Learn until the error is this small: twice running, if values are of middling cost."""
         good, error = 0, np.inf
         while not self.full and good < (1 if self._probes or self.sparing else 2):
             z = self.run(_PILOT, self._heat, _PILOT_OFFERS)[0]
