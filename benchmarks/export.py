@@ -9,7 +9,6 @@ import argparse
 import logging
 import sys
 import tempfile
-import timeit
 from functools import partial
 from pathlib import Path
 
@@ -30,10 +29,18 @@ DESIGNED_ON = {
         *("handheld-carbon", "milk-lactose", "forage-fibre"),
     )
 }
-_TIME_PREDICTIVE = """
+#: Each is timed in a new process, where no thread of an earlier fit is still busy.
+_TIMED = """
 import timeit, bayescal as bc
-model, X = bc.load("old.nc"), bc.read_spectra("one.csv").spectra
-print(min(timeit.repeat(lambda: model.predictive(X), number=20, repeat=5)) / 20)
+X = bc.read_spectra("one.csv").spectra
+{}
+print(min(timeit.repeat(work, number=100, repeat=9)) / 100)
+"""
+_PREDICTIVE = 'model = bc.load("old.nc"); work = lambda: model.predictive(X)'
+_ONNX = """
+import onnxruntime
+session, inputs = onnxruntime.InferenceSession("new.onnx"), {"spectra": X.values}
+work = lambda: session.run(None, inputs)
 """
 
 
@@ -81,11 +88,9 @@ def speed(folder: Path, _: Path | None) -> None:
         old, new = (partial(python, package, folder=folder) for package in (released(), TODAY))
         old("-m", "bayescal", "fit", "cal.csv", "-t", "y", "-o", "old.nc")
         bc.export(bc.export(fit(X), folder / "new.nc"), folder / "new.onnx")
-        session = onnxruntime.InferenceSession(folder / "new.onnx")
-        run = partial(session.run, None, {"spectra": X.values[:1]})
-        ours = min(timeit.repeat(run, number=20, repeat=5)) / 20  # as the peer is timed
+        ours = float(new("-c", _TIMED.format(_ONNX)))
         size = "{} × {}".format(*X.shape)
-        peer = float(old("-c", _TIME_PREDICTIVE))
+        peer = float(old("-c", _TIMED.format(_PREDICTIVE)))
         report(f"One spectrum in ONNX Runtime, against 0.1's predictive, {size}", ours, peer, 10)
         commands = [
             partial(run, "-m", "bayescal", "predict", f"{stem}.nc", "one.csv", "-o", f"{stem}.csv")
