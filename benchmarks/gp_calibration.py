@@ -83,7 +83,7 @@ def ranks(option: str, seed: int) -> list[dict]:
     sizes = {"relevance": 3}
     true = {name: m * rng.lognormal(0, SIGMA, sizes.get(name)) for name, m in medians.items()}
     priors = {n: bc.Prior("LogNormal", mu=np.log(m), sigma=SIGMA) for n, m in medians.items()}
-    model = bc.GPR(**options, priors=priors, draws=99, tune=100, chains=2, random_state=seed)
+    model = bc.GPR(**options, priors=priors, draws=250, random_state=seed)
     model.fit(
         X if option == "covariates" else X.iloc[:, :3],
         references(option, true, X, rng),
@@ -91,7 +91,7 @@ def ranks(option: str, seed: int) -> list[dict]:
         groups=X.kind if option == "groups" else None,
     )
     draws = model.process_.values(model.trace_.points)
-    # Noise breaks the ties among the few hundred possible ranks. A vector gives its first element.
+    # Noise breaks the ties among the thousand possible ranks. A vector gives its first element.
     below = {n: np.ravel(np.sum(draws[n] < true[n], axis=0))[0] + rng.random() for n in true}
     count = len(model.trace_.points) + 1
     return [{"option": option, "parameter": n, "rank": below[n] / count} for n in true]

@@ -127,6 +127,7 @@ class Corrected(Checked):
     """
 
     checks: Samples
+    _remedy = "a bias and a slope are not enough, so use adapt"
 
     def __init__(self, base: Model, checks: Samples, option: bool | None, parent: Model) -> None:
         self.option, expected = option, Expectation.of(base)

@@ -326,3 +326,14 @@ def test_an_update_keeps_limits_and_rescanned_samples_of_the_checks(model, calib
     assert len(units) == 158 and (units[150:] == units[:8]).all()
     y = [*again.nitrogen.values[:7], f"<{again.nitrogen.values[7] + 0.1}"]
     assert bc.update(bc.adapt(model, again, y)).samples_.censoring[-1] == -1
+
+
+def test_the_stated_scatter_leaves_out_the_doubt_between_moves():
+    meat = bc.datasets.load_tecator().spectra
+    lean, fatty = meat[meat.fat < 20], meat[meat.fat >= 20]
+    model = bc.PLSR(random_state=0).fit(lean, "protein")
+    adapted = bc.adapt(model, fatty[:10], "protein", unlabeled=fatty[10:])
+    noise, own = adapted.regression_.noise, np.sqrt(Expectation.of(model).noise_variance)
+    stated = float(adapted.summary_.noise_ratio) * own
+    assert noise.excess > 0.01 * noise.usual
+    assert stated**2 == pytest.approx(noise.usual - noise.excess)

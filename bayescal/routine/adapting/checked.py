@@ -33,6 +33,7 @@ class Checked(Adjusted):
     """A model for the conditions of its check samples, whose out-of-fold error is ``rmsecv_``."""
 
     on_checks = True
+    _remedy = "the new conditions need a calibration of their own"
     checks: Samples | None
     #: Which of the checks were set aside.
     slips: np.ndarray
@@ -183,8 +184,8 @@ class Checked(Adjusted):
             notes.append(
                 "The model predicts the check samples no better than their mean does: its error is "
                 f"{error:.3g}, and their standard deviation is {spread:.3g}. Check that the "
-                f"references are {checks.target} and belong to these spectra. If they do, the new "
-                "conditions need a calibration of their own."
+                f"references are {checks.target} and belong to these spectra. If they do, "
+                f"{self._remedy}."
             )
         return notes
 

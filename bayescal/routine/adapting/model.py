@@ -152,7 +152,8 @@ class Adapted(Checked):
             "shape": (rmsep(new - new.mean() - slope * centred), "Change beyond that line"),
             "unchanged": (self.regression_.noise.kept, "Probability that nothing has changed"),
             "noise_ratio": (
-                np.sqrt(self.regression_.noise.usual)
+                # Without the doubt between the moves, which more references would settle.
+                np.sqrt(replace(self.regression_.noise, excess=0.0).usual)
                 / np.sqrt(Expectation.of(self.base).noise_variance),
                 "Noise, over the calibration's error",
             ),
