@@ -163,17 +163,10 @@ class Mixture:
         return scipy.special.stdtr(self.df, z) if self.df < np.inf else scipy.special.ndtr(z)
 
     def _unit_log_cdf(self, z: Floats) -> Floats:
-        return (
-            np.log(scipy.special.stdtr(self.df, z))
-            if self.df < np.inf
-            else scipy.special.log_ndtr(z)
-        )
+        return student.log_cdf(z, self.df) if self.df < np.inf else scipy.special.log_ndtr(z)
 
     def _unit_log_density(self, z: Floats) -> Floats:
-        if self.df == np.inf:
-            return normal_log_density(z)
-        constant = -scipy.special.betaln(self.df / 2, 0.5) - 0.5 * np.log(self.df)
-        return constant - (self.df + 1) / 2 * np.log1p(z**2 / self.df)
+        return student.log_density(z, self.df) if self.df < np.inf else normal_log_density(z)
 
 
 def normal_log_density(z: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Quantiles of Student's t. Importing SciPy's would add a quarter to the time of a prediction."""
+"""Student's t. Importing SciPy's quantiles would add a quarter to the time of a prediction."""
 
 import math
 from functools import cache, lru_cache
@@ -11,6 +11,19 @@ from bayescal.core.spectra import Floats
 
 #: Beyond these, the integral below is a difference of nearly equal numbers.
 _LEAST_TAIL, _MOST_DF = 1e-5, 1e4
+
+
+def log_density(z: Floats, df: Floats | float) -> Floats:
+    constant = -scipy.special.betaln(df / 2, 0.5) - 0.5 * np.log(df)
+    return constant - (df + 1) / 2 * np.log1p(z**2 / df)
+
+
+def log_cdf(z: Floats, df: Floats | float) -> Floats:
+    """Where the probability underflows, from the first term of the tail's expansion."""
+    probability = scipy.special.stdtr(df, z)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        tail = log_density(z, df) + np.log(np.abs(1.0 / z + z / df))
+        return np.where((probability < 1e-300) & np.isfinite(z), tail, np.log(probability))
 
 
 @lru_cache(maxsize=256)

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
+from bayescal.core import student
 from bayescal.core.distribution import Mixture, normal_log_density
 from bayescal.core.spectra import Floats, Ints
 from bayescal.models.auto.spread import Spread
@@ -60,10 +61,10 @@ class Errors:
         """Of each reference on the response scale, or the log probability of a censored one."""
         scale, df = self.scales(points)
         z = (self.y - self.estimate) / scale
-        result = student_log_density(z, df) - np.log(scale)
+        result = student.log_density(z, df) - np.log(scale)
         if self.censoring is not None:
             limits = np.flatnonzero(self.censoring)
-            result[:, limits] = np.log(special.stdtr(df, -self.censoring[limits] * z[:, limits]))
+            result[:, limits] = student.log_cdf(-self.censoring[limits] * z[:, limits], df)
         return result
 
     def log_posterior(self, points: Floats) -> Floats:
@@ -133,7 +134,3 @@ class Errors:
 
 def log_priors(points: Floats) -> Floats:
     return normal_log_density((points - PRIOR_MEAN) / PRIOR_SD) - np.log(PRIOR_SD)
-
-
-def student_log_density(z: Floats, df: Floats | float) -> Floats:
-    return -special.betaln(df / 2, 0.5) - 0.5 * np.log(df) - (df + 1) / 2 * np.log1p(z**2 / df)

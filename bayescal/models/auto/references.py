@@ -8,10 +8,10 @@ import numpy as np
 from scipy import optimize, special
 
 from bayescal.core import response as responses
+from bayescal.core import student
 from bayescal.core.samples import MIN_SAMPLES, Samples
 from bayescal.core.spectra import Floats, Ints
 from bayescal.models.auto.designs import PILOT
-from bayescal.models.auto.errors import student_log_density
 from bayescal.models.auto.learning import Candidate, Options
 from bayescal.models.auto.metric import principal_components
 from bayescal.models.auto.stacking import completed
@@ -110,10 +110,10 @@ def wrong_references(
         stretch = responses.slope(samples.response, meant) * _SLIPS * meant_slope
         stretch /= (responses.slope(samples.response, samples.references) * slope)[:, None]
     chances = _SLIP_CHANCES * np.where(meant == 0, 0.0, stretch)
-    other = np.log(_OTHER_CHANCE / 10.0) + student_log_density(u / 10.0, 4.0)
-    slipped = student_log_density((meant_u - mean[:, None]) / sd[:, None], _TAILS[-1])
+    other = np.log(_OTHER_CHANCE / 10.0) + student.log_density(u / 10.0, 4.0)
+    slipped = student.log_density((meant_u - mean[:, None]) / sd[:, None], _TAILS[-1])
     wrong = np.logaddexp(special.logsumexp(slipped, b=chances / sd[:, None], axis=1), other)
-    rights = [student_log_density((u - mean) / sd, df) - np.log(sd) for df in _TAILS]
+    rights = [student.log_density((u - mean) / sd, df) - np.log(sd) for df in _TAILS]
     right = max(rights, key=lambda each: np.logaddexp(each, wrong)[exact].sum())
     verdict = (wrong > right) & exact & (np.abs(u - mean) > 5.0 * sd)
     rest = samples.y[~verdict & exact]

@@ -6,6 +6,7 @@ from scipy import integrate, ndimage, optimize, signal, stats
 from sklearn.gaussian_process.kernels import Matern
 
 import bayescal as bc
+from bayescal.core import student
 from bayescal.core.samples import Samples, collect_samples
 from bayescal.core.spectra import Axis
 from bayescal.models.auto import errors, fitting, stacking
@@ -174,3 +175,19 @@ def test_the_error_models_density_is_scipys():
     t = stats.t(df[0], model.estimate, scale[0])
     expected = np.choose(sides + 1, [t.logcdf(model.y), t.logpdf(model.y), t.logsf(model.y)])
     np.testing.assert_allclose(model.log_densities(point)[0], expected)
+
+
+@pytest.mark.parametrize("point", [[-0.4, 1.0, 0.0, 4.0], [-2.0, 0.7, 0.3, 3.0]])
+def test_the_error_model_is_found_from_thousands_of_references_with_limits(point):
+    exact = simulated_errors(4000, np.array(point), np.random.default_rng(0))
+    limit = np.quantile(exact.y, 0.3)
+    limited = replace(exact, y=np.maximum(exact.y, limit), censoring=-1 * (exact.y < limit))
+    vars(limited)["frame"] = exact.frame
+    np.testing.assert_allclose(limited.mode[:3], point[:3], atol=0.2)
+
+
+@pytest.mark.parametrize(("df", "z"), [(400.0, -200.0), (400.0, -1e6), (5.0, -3.0), (5.0, 2.0)])
+def test_the_log_of_students_tail_is_the_integral_even_where_that_underflows(df, z):
+    top, width = stats.t.logpdf(z, df), max(abs(z) / df, 1.0)
+    area = integrate.quad(lambda u: np.exp(stats.t.logpdf(z - u * width, df) - top), 0, np.inf)[0]
+    assert student.log_cdf(np.array(z), df) == pytest.approx(top + np.log(area * width), abs=1e-3)
