@@ -5,7 +5,7 @@ import numpy as np
 from bayescal.core.spectra import Floats, Ints
 from bayescal.core.threads import blas_threads_for
 from bayescal.gp import search
-from bayescal.gp.fast.separable import Separable, is_separable
+from bayescal.gp.fast.separable import suits_a_table
 from bayescal.gp.least_error import minimise_leave_out_error
 from bayescal.gp.pivots import MAX_INDUCING, with_inducing
 from bayescal.gp.process import GaussianProcess
@@ -43,7 +43,7 @@ def cheapest_form(
     if len(process) > _LARGEST_CHECKED:
         return made_sparse(process, None, rng)
     most = int(np.clip(MAX_INDUCING + 1, *_MAX_INDUCING_SHARES * len(process)))
-    if not is_separable(process) or Separable(process).uneven:
+    if not suits_a_table(process):
         most = int(_MAX_SHARE_WITH_GRADIENTS * len(process))
     sparse, theta = made_sparse(process, None, rng, most)
     return process if len(sparse.anchors) > most else sparse, theta

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayescal.core.spectra import Floats
 from bayescal.gp.fast.lattice import LatticeLikelihood
-from bayescal.gp.fast.separable import Separable, is_separable
+from bayescal.gp.fast.separable import suits_a_table
 from bayescal.gp.prior_density import separable_derivatives
 from bayescal.gp.priors import ScaledPrior
 from bayescal.gp.process import GaussianProcess
@@ -157,7 +157,7 @@ def _worth(process: GaussianProcess, tolerance: float) -> float:
 
 
 def _likelihood(process: GaussianProcess) -> Callable[[Floats], Derivatives]:
-    if process.inducing is not None and is_separable(process) and not Separable(process).uneven:
+    if process.inducing is not None and suits_a_table(process):
         return LatticeLikelihood(process)
     return process.likelihood()
 

@@ -57,7 +57,7 @@ def test_an_arm_with_no_noise_gets_the_mass_that_the_table_gives_it(shared, monk
         return np.mean(model.process_.values(model.trace_.points)["noise_sd"] < 0.1)
 
     on_table = share_without_noise()
-    monkeypatch.setattr(nuts, "is_separable", lambda process: False)
+    monkeypatch.setattr(nuts, "suits_a_table", lambda process: False)
     assert 0.08 < on_table == pytest.approx(share_without_noise(), abs=0.04)
 
 

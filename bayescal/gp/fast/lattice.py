@@ -27,7 +27,7 @@ class LatticeLikelihood:
             moved = theta + (node - place) * LENGTH_STEP * self._along
             shape = np.exp(self._model.coordinates(moved))
             ratios = shape[2:] if self._model.grouped else np.zeros(1)
-            summaries = self._model.reduced((first + node) * LENGTH_STEP, 0.0)(shape[1:2], ratios)
+            summaries = self._model.reduced((first + node) * LENGTH_STEP)(shape[1:2], ratios)
             size = process.values(moved)["signal_sd"] ** 2
             value = log_likelihood(len(process), summaries, process.level_sd**2, size).item()
             total += value * np.prod([(place - k) / (node - k) for k in range(4) if k != node])

@@ -43,6 +43,11 @@ def is_separable(process: GaussianProcess, max_groups: float = _MAX_GROUPS) -> b
     return plain and process.noise.gaussian and len(process.group_levels) <= max_groups
 
 
+def suits_a_table(process: GaussianProcess) -> bool:
+    """Uneven noise would need a factorisation for each length scale at each noise level."""
+    return is_separable(process) and not Separable(process).uneven
+
+
 class Separable:
     def __init__(self, process: GaussianProcess) -> None:
         self.process, noise = process, process.noise
@@ -72,15 +77,15 @@ class Separable:
         values = {"length_scale": float(np.exp(log_length_scale)), "signal_sd": 1.0}
         return process.solver(values), Sites(process.tamed_y, profile)
 
-    def reduced(self, log_length_scale: float, logit_share: float) -> Summaries:
-        """Kept with the process, since the search and each table ask for the same points."""
-        at, known = (round(log_length_scale, 9), round(logit_share, 9)), self.process.reductions
+    def reduced(self, log_length_scale: float) -> Summaries:
+        """For even noise. It is kept, since the search and each table ask for the same points."""
+        at, known = round(log_length_scale, 9), self.process.reductions
         if at not in known:
-            known[at] = self._reduced(*at)
+            known[at] = self._reduced(at)
         return known[at]
 
-    def _reduced(self, log_length_scale: float, logit_share: float) -> Summaries:
-        solver, sites = self._at(log_length_scale, logit_share)
+    def _reduced(self, log_length_scale: float) -> Summaries:
+        solver, sites = self._at(log_length_scale, 0.0)
         reduction, root = solver.reduce(sites), solver.split.root
 
         def summaries(noise: Floats, ratios: Floats) -> Floats:

@@ -119,7 +119,7 @@ def _tabulate(model: Separable, grid: EvenGrid) -> Floats:
     """
     slices = progress(grid.slices(model), "Preparing")
     log_determinant, misfit, level, variance = np.stack(
-        [model.reduced(*at[:2])(at.noise, at.ratios) for at in slices], axis=1
+        [model.reduced(at.log_length_scale)(at.noise, at.ratios) for at in slices], axis=1
     )
     smooth = [log_determinant, np.log(misfit), level / np.sqrt(variance), np.log(variance)]
     return grid.coefficients(model, np.stack(smooth))

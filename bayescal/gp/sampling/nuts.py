@@ -4,7 +4,7 @@ import numpy as np
 
 from bayescal.core.spectra import Floats
 from bayescal.gp.fast.sampling import sample_on_table
-from bayescal.gp.fast.separable import Separable, is_separable
+from bayescal.gp.fast.separable import Separable, suits_a_table
 from bayescal.gp.process import GaussianProcess
 from bayescal.gp.sampling.arms import other_arms, rough_draws
 from bayescal.gp.sampling.chains import Settings
@@ -17,11 +17,10 @@ def sample(
     process: GaussianProcess, settings: Settings, rng: np.random.Generator, start: Floats | None
 ) -> Trace:
     mode = find_mode_of_z(process, 1e-2 if process.inducing is None else 0.3, start)
-    model = Separable(process)
     priors = prior_table(process.prior_density, mode.point)
-    # Uneven noise would need a factorisation for each length scale at each noise level.
-    if is_separable(process) and not model.uneven:
-        trace = sample_on_table(model, priors, rough_draws([mode], 0.1, rng)[1:], settings, rng)
+    if suits_a_table(process):
+        rough = rough_draws([mode], 0.1, rng)[1:]
+        trace = sample_on_table(Separable(process), priors, rough, settings, rng)
         # Under a prior with limits, the table has no way between a posterior's arms.
         if not trace.faults or process.prior_density.unlimited:
             return trace
