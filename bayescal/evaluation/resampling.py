@@ -25,7 +25,7 @@ from bayescal.evaluation.validation_set import ValidationSet, collect_validation
 from bayescal.models.base import Calibration
 from bayescal.models.gpr import GPR
 from bayescal.models.linear.estimators import PCR, PLSR
-from bayescal.models.linear.pretreatment import choose_preprocessing
+from bayescal.models.linear.pretreatment import best_pretreated
 from bayescal.models.lssvm import LSSVM
 from bayescal.models.results import seed_from
 
@@ -136,7 +136,7 @@ class Resampler:
 
 
 def with_chosen_preprocessing(
-    models: dict[str, Any], X: Any, y: Any, **options: Any
+    models: dict[str, Any], X: Any, y: Any, *, random_state: int, **marks: Any
 ) -> dict[str, Any]:
     """The models, with the steps that PLSR prefers in those that have none and need some."""
     bare = [
@@ -150,7 +150,9 @@ def with_chosen_preprocessing(
     references, sides = numbers_per_row(y, row_labels(X, len(X)), "y", censored=True)
     # PLSR takes no limits, so the exact references choose.
     exact = np.where(sides == 0, references, np.nan)
-    steps = choose_preprocessing(X, exact, **options).preprocess
+    # Not through choose_preprocessing, which would log the same notes for every split.
+    samples = collect_samples(X, exact, **marks, censored=True)
+    steps = best_pretreated(PLSR(random_state=random_state), samples).preprocess
     return models | {name: clone(models[name]).set_params(preprocess=steps) for name in bare}
 
 

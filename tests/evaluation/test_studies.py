@@ -154,3 +154,14 @@ def test_studies_save_and_print(seeds, serial, tmp_path):
 def test_bad_input_gets_a_clear_error(seeds, study, models, options, message):
     with pytest.raises(ValueError, match=message):
         study(models, seeds.spectra, "nitrogen", **options)
+
+
+def test_choosing_the_preprocessing_for_each_split_logs_no_notes(caplog):
+    data, rng = bc.datasets.simulate(40, 30), np.random.default_rng(0)
+    X = np.tile(data.spectra.values, (2, 1)) + rng.normal(0, 1e-6, (80, 30))
+    y = np.tile(data.nitrogen.values, 2) + rng.normal(0, 0.05, 80)
+    bc.choose_preprocessing(X, y, random_state=0)
+    assert "may not be independent" in caplog.text
+    caplog.clear()
+    bc.repeated_splits([bc.PLSR()], X, y, n_splits=2, choose_preprocess=True)
+    assert not caplog.text

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bayescal.core.progress import progress
-from bayescal.core.samples import collect_samples
+from bayescal.core.samples import Samples, collect_samples
 from bayescal.models.linear.estimators import PLSR
 from bayescal.models.results import seed_from
 from bayescal.preprocessing import MSC, SNV, Detrend, SavitzkyGolay
@@ -62,6 +62,16 @@ def choose_preprocessing(
     """
     template = PLSR(random_state=seed_from(random_state), **options)
     samples = collect_samples(X, y, replicates, groups, response=template.response, censored=True)
+    best = best_pretreated(template, samples, candidates)
+    for note in best.notes_:
+        logger.warning(note)
+    return best
+
+
+def best_pretreated(
+    template: PLSR, samples: Samples, candidates: Mapping[str, Any] | Sequence[Any] | None = None
+) -> PLSR:
+    """The template, fitted after the candidate of least cross-validated error."""
     named = usual_pretreatments() if candidates is None else candidates
     if not isinstance(named, Mapping):
         named = {repr(steps) if steps else "none": steps for steps in named}
@@ -81,6 +91,4 @@ def choose_preprocessing(
     ranked = sorted(fits.items(), key=lambda item: item[1].rmsecv_)
     best = ranked[0][1]
     best.pretreatments_ = {name: (fit.rmsecv_, fit.n_components_) for name, fit in ranked}
-    for note in best.notes_:
-        logger.warning(note)
     return best

@@ -245,9 +245,9 @@ class Adapted(Checked):
         ]
         if rmsep(self.errors_.after.values[~self.slips]) > found["error_before"]:
             lines.append(
-                "Adapting has not lowered the error of these check samples, which is more scatter "
-                "than bias. The intervals now allow for it. To lower it, have a few dozen samples "
-                "analysed and update the model."
+                "Adapting has not lowered the error of these check samples, and the intervals "
+                "allow for that. If select chose them, they are the hardest ones, and others may "
+                "fare better. To lower it, have a few dozen samples analysed and update the model."
             )
         if likeliest:
             lines.append(
