@@ -1,6 +1,7 @@
 """NUTS for models off the fast path, against stock PyMC on the same definition.
 
 python benchmarks/gp_general_speed.py [sum] [bands] [student_t] [censored]
+python benchmarks/gp_general_speed.py soil       (the same on a set with many real outliers)
 python benchmarks/gp_general_speed.py others     (our times alone, on other sets and sizes)
 
 Stock PyMC would take from ten minutes to hours for each, so its time is scaled up from a short run:
@@ -42,11 +43,11 @@ def fit(option: str, n: int, inference: str, task: str = "wheat-protein") -> bc.
     return bc.GPR(**OPTIONS[option], inference=inference, random_state=0).fit(X, y)
 
 
-def stock_seconds(option: str) -> float:
-    small = fit(option, 40, "map").pymc_model()
+def stock_seconds(option: str, task: str) -> float:
+    small = fit(option, 40, "map", task).pymc_model()
     run = pm.sample(100, tune=200, chains=1, model=small, random_seed=0, progressbar=False)
     steps = float(run["sample_stats"]["n_steps"].mean())
-    definition = fit(option, 360, "map").pymc_model()
+    definition = fit(option, 360, "map", task).pymc_model()
     gradient, point = definition.compile_dlogp(), definition.initial_point()
     gradient(point)
     each = seconds(lambda: gradient(point), 31)
@@ -54,10 +55,11 @@ def stock_seconds(option: str) -> float:
     return each * steps * 4 * 1400 / min(os.cpu_count() or 1, 4)
 
 
-def compare(option: str) -> None:
+def compare(option: str, task: str = "wheat-protein") -> None:
     models: list[bc.GPR] = []
-    ours = seconds(lambda: models.append(fit(option, 360, "nuts")))
-    report(f"NUTS fit of 360 wheat spectra, {option}", ours, stock_seconds(option), 30)
+    real(task)
+    ours = seconds(lambda: models.append(fit(option, 360, "nuts", task)))
+    report(f"NUTS fit of 360, {task}, {option}", ours, stock_seconds(option, task), 30)
     pointwise = seconds(lambda: models[0].idata_)
     print(f"Converged: {models[0].converged_}. The pointwise likelihood adds {pointwise:.1f} s")
 
@@ -76,6 +78,9 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["others"]:
         for option, (task, n) in product(["sum", "bands"], OTHERS):
             other(option, task, n)
+    elif sys.argv[1:] == ["soil"]:
+        for name in OPTIONS:
+            compare(name, "soil-nitrogen")
     else:
         for name in sys.argv[1:] or OPTIONS:
             compare(name)
